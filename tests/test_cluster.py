@@ -1,13 +1,16 @@
 """Fitting on Dask workers, on loopback, and interrupting a fit."""
 
+import multiprocessing
 import os
 import signal
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import druthers
 from druthers.cli import interrupting, main
+from druthers.cluster import connected
 
 distributed = pytest.importorskip("distributed")
 
@@ -25,10 +28,15 @@ def threaded(answers):
     return druthers.fit(answers, threads=1)  # which also fills the cache that workers compile from
 
 
+def local_cluster(workers):
+    return distributed.LocalCluster(
+        n_workers=workers, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+    )
+
+
 @pytest.fixture(scope="module")
 def client(threaded):
-    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-    with distributed.LocalCluster(2, **options) as cluster, distributed.Client(cluster) as client:
+    with local_cluster(2) as cluster, distributed.Client(cluster) as client:
         yield client
 
 
@@ -62,6 +70,57 @@ def test_workers_read_a_folder_whose_people_span_its_files(answers, threaded, cl
     model.save(tmp_path / "model")
     assert_same(druthers.load(tmp_path / "model"), threaded, answers)
     assert_same(druthers.fit(tmp_path / "answers"), threaded, answers)
+
+
+@pytest.mark.filterwarnings("error:Port")
+def test_new_workers_give_the_same_fit_and_outlive_ctrl_c(answers, threaded):
+    others = set(multiprocessing.active_children())
+
+    def press(passes, _):
+        if passes == 3:
+            workers.extend(set(multiprocessing.active_children()) - others)
+            for worker in workers:
+                os.kill(worker.pid, signal.SIGINT)
+        assert all(worker.is_alive() for worker in workers)
+
+    workers = []
+    assert_same(druthers.fit(answers, workers=1, progress=press), threaded, answers)
+    assert len(workers) == 1
+
+
+def test_a_cluster_without_workers_says_that_it_waits(caplog):
+    with local_cluster(0) as empty, connected(None, empty.scheduler_address):
+        assert "no workers yet" in caplog.text
+
+
+def test_workers_keep_one_scale_for_the_weights_of_all_files(answers, client, tmp_path):
+    number = answers.user.str[1:].astype(int)
+    weighted = answers.assign(weight=np.where(number < 40, 9.0, 1.0 + number % 2))
+    weighted[number < 40].to_parquet(tmp_path / "equal.parquet")
+    weighted[number >= 40].to_parquet(tmp_path / "mixed.parquet")
+    model, expected = druthers.fit(tmp_path, client=client), druthers.fit(weighted, threads=1)
+    assert_same(model, expected, answers)
+    assert_same(model.update(), expected.update(), answers)  # so the model kept them
+
+    weighted[number == 7].assign(weight=2.0).to_parquet(tmp_path / "other.parquet")
+    with pytest.raises(druthers.InputError, match="weight of 'u7' differs between files"):
+        druthers.fit(tmp_path, client=client)
+
+
+def test_workers_find_the_items_that_no_file_joins(client, tmp_path):
+    for user, pairs in {"ana": ["ab", "cd", "xy"], "ben": ["bc", "yz"]}.items():
+        rows = pd.DataFrame(map(list, pairs), columns=["winner", "loser"])
+        rows.assign(user=user).to_parquet(tmp_path / f"{user}.parquet")
+    with pytest.warns(druthers.DruthersWarning, match=r"2 groups.*'a', 'b', 'c', 'd'.; .'x', 'y'"):
+        druthers.fit(tmp_path, client=client)
+
+
+def test_workers_warn_of_ratings_that_they_cannot_compare(client, tmp_path):
+    rated = druthers.simulate(users=10, items=8, answers=8, kind="ratings").answers
+    for half in (0, 1):
+        rated[half::2].to_parquet(tmp_path / f"{half}.parquet")
+    with pytest.warns(druthers.DruthersWarning, match="ratings are in several files"):
+        druthers.fit(tmp_path, client=client)
 
 
 def test_a_workers_complaint_names_the_file(answers, client, tmp_path):

@@ -1,11 +1,14 @@
 """Validated, indexed answers: flat arrays sorted by user, and the labels they point to."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from druthers._compiled.layout import Flags, Floats, Integers
 
@@ -19,6 +22,11 @@ def spans(start: Integers, chosen: Integers) -> Integers:
     """The positions that the `chosen` runs cover, in that order."""
     sizes = start[chosen + 1] - start[chosen]
     return np.arange(sizes.sum()) + np.repeat(start[chosen] - starts(sizes)[:-1], sizes)
+
+
+def mean_weight(weight: Floats) -> float:
+    """Scaled down first, so that the sum cannot overflow."""
+    return float(weight.max() * (weight / weight.max()).mean())
 
 
 def even_edges(sizes: Floats | Integers, runs: int) -> Integers:
@@ -100,6 +108,16 @@ class Sets:
         empty = np.empty(0, np.int32)
         return cls(empty, np.zeros(1, np.int64), empty, empty)
 
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """One part's questions after another's."""
+        return cls(
+            np.concatenate([part.user for part in parts]),
+            starts(np.concatenate([np.diff(part.start) for part in parts])),
+            np.concatenate([part.item for part in parts]),
+            np.concatenate([part.group for part in parts]),
+        )
+
     def __len__(self) -> int:
         return len(self.user)
 
@@ -156,6 +174,21 @@ class Answers:
             pairs, sets = pairs.take(pairs.user == user), sets.take(sets.user == user)
         shown = np.bincount(pairs.a, pairs.count, size) + np.bincount(pairs.b, pairs.count, size)
         return shown.astype(np.int64) + np.bincount(sets.item, minlength=size)
+
+    def islands(self) -> Integers:
+        """A number for each item, shared by those that a chain of comparisons joins."""
+        pairs, sets, size = self.pairs, self.sets, len(self.items)
+        # Joining each item of a set to the set's first joins them all.
+        first = np.repeat(sets.item[sets.start[:-1]], np.diff(sets.start))
+        # Most data is joined up by a small part of its rows, which spares sorting them all.
+        for step in dict.fromkeys([max(1, (len(pairs) + len(first)) // (20 * size)), 1]):
+            a = np.concatenate([pairs.a[::step], first[::step]])
+            b = np.concatenate([pairs.b[::step], sets.item[::step]])
+            links = coo_array((np.ones(len(a), np.bool_), (a, b)), shape=(size, size))
+            count, island = connected_components(links, directed=False)
+            if count == 1:
+                break
+        return np.asarray(island)
 
     def including(self, users: pd.Index | None = None, items: pd.Index | None = None) -> Self:
         """Also know these labels. New ones go last, so every index keeps its meaning."""

@@ -19,6 +19,7 @@ from druthers.inference.remote import Teams
 from druthers.partitions import Partitions, gathered
 from druthers.readers import Reading, ReadOptions, Source, read_answers
 
+_LOG = logging.getLogger("druthers")
 _TEAM_ANSWERS = 2_000_000  # bounds what one task holds, and what a lost worker must redo at once
 
 
@@ -26,6 +27,8 @@ class Cluster:
     def __init__(self, client: Any) -> None:
         self._client = client
         self._partitions: Partitions | None = None
+        if not client.nthreads():  # no error: a cluster may add workers only once it has tasks
+            _LOG.warning("The cluster has no workers yet. The fit will wait for one to join.")
 
     def read(self, source: Source, options: ReadOptions) -> Reading:
         """A folder is read by the workers, and its reading then holds only the labels."""
@@ -51,6 +54,11 @@ class Cluster:
         return gathered(teams, answers) if self._partitions else answers
 
 
+def _ignore_ctrl_c() -> None:
+    """Returns nothing, since the handler that it replaces cannot be sent to the client."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+
 @contextmanager
 def connected(workers: int | None, client: object) -> Iterator[Cluster | None]:
     """A cluster of `workers` new processes, or the one that a `Client` or an address names."""
@@ -71,11 +79,13 @@ def connected(workers: int | None, client: object) -> Iterator[Cluster | None]:
                 threads_per_worker=1,
                 host="127.0.0.1",
                 dashboard_address=None,
+                # Even with no dashboard it would take port 8787, or warn that another has it.
+                scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
                 silence_logs=logging.ERROR,
             )
             own = stack.enter_context(dask.Client(stack.enter_context(local), set_as_default=False))
             # Ctrl-C reaches every process of a terminal, and the workers must outlive it.
-            own.run(signal.signal, signal.SIGINT, signal.SIG_IGN)
+            own.run(_ignore_ctrl_c)
             client = own
         elif isinstance(client, str):
             try:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from druthers._compiled.layout import Floats, Integers
-from druthers.answers import Answers, Pairs, Sets, starts
+from druthers.answers import Answers, Pairs, Sets
 
 
 def with_pairs(answers: Answers, more: Pairs) -> Answers:
@@ -47,7 +47,8 @@ def merged(old: Answers, new: Answers, same_layout: bool) -> tuple[Answers, Inte
     known = with_pairs(replace(known, pairs=before, covariate_names=names), after)
     if len(new.sets):
         sets = replace(new.sets, user=user[new.sets.user], item=item[new.sets.item])
-        known = replace(known, sets=_joined(old.sets, sets))
+        sets = Sets.joined([old.sets, sets])
+        known = replace(known, sets=sets.take(np.argsort(sets.user, kind="stable")))
     if np.ptp(old.weight) > 0.0 or np.ptp(new.weight) > 0.0:
         known = replace(known, weight=_weights(known, len(old.users), user, new.weight, warnings))
     return known, np.sort(user[new.per_user() > 0]).astype(np.int64), warnings
@@ -69,16 +70,6 @@ def _agreeing_on_ties(old: Pairs, new: Pairs, same_layout: bool) -> tuple[Pairs,
     if new.offers_tie.any():
         return replace(old, offers_tie=old.sided | same_layout), new
     return old, new
-
-
-def _joined(old: Sets, new: Sets) -> Sets:
-    both = Sets(
-        np.concatenate([old.user, new.user]),
-        starts(np.concatenate([np.diff(old.start), np.diff(new.start)])),
-        np.concatenate([old.item, new.item]),
-        np.concatenate([old.group, new.group]),
-    )
-    return both.take(np.argsort(both.user, kind="stable"))
 
 
 def _weights(

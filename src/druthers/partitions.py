@@ -10,13 +10,20 @@ import pandas as pd
 
 from druthers import limits
 from druthers._compiled.layout import Floats, Integers
-from druthers.answers import Answers, Pairs, Sets, even_edges, starts
+from druthers.answers import Answers, Pairs, Sets, even_edges, mean_weight
 from druthers.errors import InputError
 from druthers.inference.census import Census
 from druthers.inference.remote import Teams
 from druthers.readers import Reading, ReadOptions, read_answers
+from druthers.readers.checks import warnings_about
 from druthers.readers.formats.parquet import folder_files, folder_frame
+from druthers.readers.layouts import ratings
 from druthers.sides import judge_sides, side_counts
+
+_SPREAD_RATINGS = (
+    "Some people's ratings are in several files, and workers compare only those in one file. "
+    "Partition the folder by person, or fit without a cluster."
+)
 
 
 @dataclass(frozen=True)
@@ -27,6 +34,7 @@ class _Outline:
     per_user: Integers
     sides: Floats
     offers_tie: bool
+    islands: Integers
 
 
 @dataclass(frozen=True)
@@ -57,11 +65,10 @@ def _read(folder: Path, file: str, options: ReadOptions) -> _File:
     except InputError as error:
         raise InputError(f"{file}: {error}") from None
     answers = reading.answers
-    if np.ptp(answers.weight) > 0.0:
-        raise InputError(f"{file}: workers cannot read weights. Give the answers as one file.")
     bare = replace(reading, answers=_labels_only(answers))
     ties = bool(answers.pairs.offers_tie.any())
-    return _File(answers, _Outline(bare, answers.per_user(), side_counts(answers), ties))
+    outline = _Outline(bare, answers.per_user(), side_counts(answers), ties, answers.islands())
+    return _File(answers, outline)
 
 
 def _piece(file: _File, users: Integers, places: Integers, agreed: _Agreed) -> tuple[Pairs, Sets]:
@@ -82,14 +89,35 @@ def _piece(file: _File, users: Integers, places: Integers, agreed: _Agreed) -> t
 def _joined(labels: Answers, *pieces: tuple[Pairs, Sets]) -> Answers:
     pairs, sets = zip(*pieces, strict=True)
     columns = (np.concatenate([getattr(p, field.name) for p in pairs]) for field in fields(Pairs))
-    all_sets = Sets(
-        np.concatenate([part.user for part in sets]),
-        starts(np.concatenate([np.diff(part.start) for part in sets])),
-        np.concatenate([part.item for part in sets]),
-        np.concatenate([part.group for part in sets]),
-    )
-    names = labels.covariate_names
-    return Answers.of(labels.users, labels.items, Pairs(*columns), all_sets, None, names)
+    users, items, weight, names = labels.users, labels.items, labels.weight, labels.covariate_names
+    return Answers.of(users, items, Pairs(*columns), Sets.joined(sets), weight, names)
+
+
+def _weights(readings: list[Reading], users: pd.Index, folder: Path) -> Floats:
+    """Each file's were scaled to its own mean; these have one scale."""
+    weight = np.full(len(users), np.nan)
+    for reading in readings:
+        own = reading.answers
+        place, given = users.get_indexer(own.users), own.weight * (reading.weight_unit or 1.0)
+        differs = np.abs(weight[place] - given) > 1e-9 * given  # never so for a new person's NaN
+        if differs.any():
+            raise InputError(
+                f"{folder}: the weight of {own.users[differs][0]!r} differs between files. A "
+                "weight belongs to a person; for repeats of an answer, use --column count=NAME."
+            )
+        weight[place] = given
+    return weight / mean_weight(weight)
+
+
+def _linked(outlines: list[_Outline], labels: Answers) -> Answers:
+    """A few pairs that join the same items as the folder's answers do."""
+    links = []
+    for outline in outlines:
+        item = labels.items.get_indexer(outline.reading.answers.items)
+        first = np.unique(outline.islands, return_index=True)[1]
+        links.append([item, item[first[outline.islands]]])
+    a, b = np.concatenate(links, axis=1)
+    return replace(labels, pairs=Pairs.of(0, a, b))
 
 
 class Partitions:
@@ -103,24 +131,25 @@ class Partitions:
         ]
         self._outlines = outlines = client.gather(client.map(attrgetter("outline"), self._files))
         readings: list[Reading] = [outline.reading for outline in outlines]
-        if len({(reading.layout, reading.has_users) for reading in readings}) > 1:
+        if len({(r.layout, r.has_users, r.weight_unit is None) for r in readings}) > 1:
             raise InputError(f"{folder}: the files have different layouts. Give them one.")
         # In order of appearance, so that answers already grouped by user hardly have to move.
         users = pd.Index([], dtype=str).append([r.answers.users for r in readings]).unique()
         items = pd.Index([], dtype=str).append([r.answers.items for r in readings]).unique()
         limits.check(len(items), limits.ITEMS, "items", str(folder), "Use a part of the data.")
-        labels = replace(
-            readings[0].answers, users=users, items=items.sort_values(), weight=np.ones(len(users))
-        )
+        weight = _weights(readings, users, folder)
+        labels = replace(readings[0].answers, users=users, items=items.sort_values(), weight=weight)
         sides = np.zeros((4, len(items)))
         for outline in outlines:
             sides[:, labels.items.get_indexer(outline.reading.answers.items)] += outline.sides
         self._sided, warning = judge_sides(sides)
+        warnings = warnings_about(_linked(outlines, labels)) + ((warning,) if warning else ())
+        spread = sum(len(reading.answers.users) for reading in readings) > len(users)
+        if spread and readings[0].layout == ratings.LAYOUT.name:
+            warnings += (_SPREAD_RATINGS,)
         notes = tuple(dict.fromkeys(note for reading in readings for note in reading.notes))
         #: Has every label, and no question.
-        self.reading = replace(
-            readings[0], answers=labels, notes=notes, warnings=(warning,) if warning else ()
-        )
+        self.reading = replace(readings[0], answers=labels, notes=notes, warnings=warnings)
         self.size = sum(int(outline.per_user.sum()) for outline in outlines)
 
     def teams(self, labels: Answers, count: int) -> Teams:
@@ -141,11 +170,11 @@ class Partitions:
                 within = place[users] - edges[team]
                 pieces[team].append(client.submit(_piece, file, users, within, agreed, pure=False))
         self._files = []  # the scheduler frees each file once its pieces are cut
-        nameless = replace(labels, items=pd.RangeIndex(len(labels.items)), weight=np.empty(0))
-        answers = [
-            client.submit(_joined, replace(nameless, users=pd.RangeIndex(users)), *own, pure=False)
-            for users, own in zip(np.diff(edges), pieces, strict=True)
-        ]
+        nameless = replace(labels, items=pd.RangeIndex(len(labels.items)))
+        answers = []
+        for weight, own in zip(np.split(labels.weight, edges[1:-1]), pieces, strict=True):
+            people = replace(nameless, users=pd.RangeIndex(len(weight)), weight=weight)
+            answers.append(client.submit(_joined, people, *own, pure=False))
         parts = client.gather(client.map(Census.of, answers, sided=self._sided, pure=False))
         return Teams(client, answers, edges.tolist(), Census.joined(parts))
 

@@ -9,9 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 from scipy.optimize import brentq
-from scipy.sparse.csgraph import connected_components
 
-from druthers._compiled.layout import Integers
 from druthers.answers import Answers
 from druthers.insight.tastes import Tastes, squares
 
@@ -33,7 +31,7 @@ class Outlook(NamedTuple):
 
 def outlook(tastes: Tastes, answers: Answers) -> Outlook:
     answered = answers.per_item() > 0
-    island = np.unique(island_of(answers)[answered], return_inverse=True)[1]
+    island = np.unique(answers.islands()[answered], return_inverse=True)[1]
     islands, doubt = int(island.max()) + 1, tastes.doubt[answered]
     doubt = doubt - doubt.mean(axis=0)
     members = sparse.csr_array(
@@ -77,11 +75,3 @@ def outlook(tastes: Tastes, answers: Answers) -> Outlook:
         return Outlook(None, people, islands)
     growth = brentq(lambda growth: precision(noise, growth) - needed * now, 1.0, most)
     return Outlook(max(growth, needed), people, islands)
-
-
-def island_of(answers: Answers) -> Integers:
-    pairs, sets, size = answers.pairs, answers.sets, len(answers.items)
-    first = np.concatenate([pairs.a, np.repeat(sets.item[sets.start[:-1]], np.diff(sets.start))])
-    second = np.concatenate([pairs.b, sets.item])
-    graph = sparse.coo_array((np.ones(len(first), bool), (first, second)), (size, size))
-    return np.asarray(connected_components(graph, directed=False)[1])

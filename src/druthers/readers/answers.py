@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from druthers._compiled.layout import Flags
-from druthers.answers import Answers, starts
+from druthers.answers import Answers, mean_weight, starts
 from druthers.errors import InputError
 from druthers.readers import checks, layouts, selecting
 from druthers.readers.formats import Source, load
@@ -23,6 +23,7 @@ class Reading:
     notes: tuple[str, ...]  # what was left out, and why
     warnings: tuple[str, ...]  # what may change how the result should be read
     has_users: bool  # if not, every answer is from the one user ""
+    weight_unit: float | None = None  # what a weight of 1 was in the source, if it had any
 
 
 def read_answers(source: Source, options: ReadOptions = DEFAULTS) -> Reading:
@@ -131,9 +132,12 @@ def _reading(parts: list[Part], options: ReadOptions, notes: list[str]) -> Readi
         rows = counted_rows(np.concatenate(nameless), "with no user")
         notes.append(f"Took {rows} as the answers of one person.")
     names = dict.fromkeys(part.table.program or part.layout.name for part in parts)
-    tests = (checks.separate_groups, checks.case_twins, checks.number_twins) if len(answers) else ()
-    warnings = tuple(warning for test in tests for warning in test(answers))
-    return Reading(answers, " + ".join(names), tuple(notes), warnings, has_users)
+    unit = None
+    if "weight" in parts[0].table.numbers and len(answers.users):
+        unit = mean_weight(answers.weight)
+        answers = replace(answers, weight=answers.weight / unit)
+    warnings = checks.warnings_about(answers)
+    return Reading(answers, " + ".join(names), tuple(notes), warnings, has_users, unit)
 
 
 def _no_answers(parts: list[Part], notes: tuple[str, ...]) -> InputError:

@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from druthers.answers import Answers
 from druthers.readers.text import some
@@ -12,19 +10,20 @@ from druthers.readers.text import some
 _GROUPS_LISTED = 5
 
 
+def warnings_about(answers: Answers) -> tuple[str, ...]:
+    if not len(answers):
+        return ()
+    return (*separate_groups(answers), *case_twins(answers), *number_twins(answers))
+
+
 def separate_groups(answers: Answers) -> Iterator[str]:
     """Groups of items that no chain of comparisons joins."""
-    pairs, sets, size = answers.pairs, answers.sets, len(answers.items)
-    # Joining each item of a set to the set's first joins them all.
-    a = np.concatenate([pairs.a, np.repeat(sets.item[sets.start[:-1]], np.diff(sets.start))])
-    b = np.concatenate([pairs.b, sets.item])
-    # Most data is joined up by a small part of its rows, which spares sorting them all.
-    for step in dict.fromkeys([max(1, len(a) // (20 * size)), 1]):
-        links = coo_array((np.ones(len(a[::step])), (a[::step], b[::step])), shape=(size, size))
-        count, group = connected_components(links, directed=False)
-        if count == 1:
-            return
-    largest = np.argsort(-np.bincount(group), kind="stable")[:_GROUPS_LISTED]
+    group = answers.islands()
+    sizes = np.bincount(group)
+    count = np.count_nonzero(sizes > 1)  # an item alone is in no answer
+    if count < 2:
+        return
+    largest = np.argsort(-sizes, kind="stable")[: min(count, _GROUPS_LISTED)]
     listed = "; ".join(f"[{some(answers.items[group == each])}]" for each in largest)
     more = f"; and {count - len(largest):,} more" if count > len(largest) else ""
     yield (

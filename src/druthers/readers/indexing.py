@@ -27,7 +27,7 @@ class Part:
 
 
 def index(parts: Sequence[Part], covariate_names: tuple[str, ...], notes: list[str]) -> Answers:
-    """At most one part holds pairs, and it comes first."""
+    """At most one part holds pairs, and it comes first. Weights are left as they were given."""
     tables = [part.table if part.layout.pairs else _questions(part, notes) for part in parts]
     roles = [("a", "b") if part.layout.pairs else ("item",) for part in parts]
     shown = [table.column(role) for table, own in zip(tables, roles, strict=True) for role in own]
@@ -171,5 +171,4 @@ def _weights(tables: Sequence[Table], user: list[Integers], users: pd.Index) -> 
                 "a person; for repeats of an answer, use --column count=NAME."
             ),
         )
-    weight /= weight.max()  # so that the sum cannot overflow
-    return np.asarray(weight / weight.mean())
+    return weight

@@ -10,7 +10,6 @@ import pandas as pd
 from druthers.errors import DruthersError, InputError
 from druthers.explaining import Explanation
 from druthers.insight.effects import effects_table
-from druthers.insight.outlook import island_of
 from druthers.ranking import rank
 from druthers.report.calibration import Check, held_out_check
 from druthers.storage.record import Record
@@ -81,7 +80,7 @@ class Findings:
         answers, answered = self.record.answers, self.ranking.query("answers > 0")["item"]
         if not self.record.has_people:
             return []
-        island = island_of(answers)[answers.items.get_indexer(pd.Index(answered))]
+        island = answers.islands()[answers.items.get_indexer(pd.Index(answered))]
         return sorted(answered.groupby(island).agg(list), key=len, reverse=True)
 
     @cached_property
