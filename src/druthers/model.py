@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Unpack
 import numpy as np
 import pandas as pd
 
-from druthers import asking, excluding, predicting, updating
+from druthers import asking, cautions, excluding, predicting, updating
 from druthers.evaluation.metrics import Evaluation
 from druthers.insight.effects import effects_table
 from druthers.lookup import find_items, find_user
@@ -231,14 +231,14 @@ class Model:
         )
         for message, category in warnings:
             warn(message, category)
-        return Model(record)
+        return Model(cautions.carried_over(self._record, record))
 
     def without(self, users: Iterable[object], *, threads: int | None = None) -> "Model":
         """A new model, fitted as this one was, but without these people and their answers."""
         record, warnings = excluding.without(self._record, users, thread_count(threads))
         for message, category in warnings:
             warn(message, category)
-        return Model(record)
+        return Model(cautions.carried_over(self._record, record))
 
     def report(self, path: str | PathLike[str], *, title: str = "What people prefer") -> None:
         """Write one HTML page that explains the result and opens offline."""
@@ -258,9 +258,16 @@ class Model:
 
         `with_answers=False` leaves out the answers and the people, for sharing.
         """
-        write_model(Path(path).expanduser(), self._record, with_answers)
+        record = self._record if with_answers else cautions.for_sharing(self._record)
+        write_model(Path(path).expanduser(), record, with_answers)
 
 
 def load(path: str | PathLike[str]) -> Model:
-    """Read a file that `Model.save` or `druthers fit --out` wrote."""
-    return Model(read_model(Path(path).expanduser()))
+    """Read a file that `Model.save` or `druthers fit --out` wrote.
+
+    It repeats the fit's warnings that bear on the result, such as that it had not converged.
+    """
+    record = read_model(Path(path).expanduser())
+    for message, category in cautions.standing(record):
+        warn(message, category)
+    return Model(record)

@@ -51,9 +51,8 @@ def fitted(
     )
     if cluster and teams:
         known = cluster.all_answers(teams, known)
-    warnings: list[tuple[str, type[Warning]]] = []
-    if inputs.side_warning and method in LEARN_BIASES:
-        warnings.append((inputs.side_warning, DruthersWarning))
+    lasting = (inputs.side_warning,) if inputs.side_warning and method in LEARN_BIASES else ()
+    warnings: list[tuple[str, type[Warning]]] = [(text, DruthersWarning) for text in lasting]
     if not result.converged:
         unsettled = (
             f"The fit had not converged after {counted(result.passes, 'pass', 'passes')}. "
@@ -63,7 +62,8 @@ def fitted(
         warnings.append((unsettled, ConvergenceWarning))
     features = inputs.item_features, inputs.user_features
     notes = (*inputs.notes, *ignored_sides(method, known))
-    return Record(result, choices, known, known.per_item(), *features, notes), warnings
+    record = Record(result, choices, known, known.per_item(), *features, notes, warnings=lasting)
+    return record, warnings
 
 
 def whole_number(name: str, value: object, least: int) -> int:

@@ -1,5 +1,6 @@
 """`druthers update`."""
 
+import warnings
 from pathlib import Path
 from typing import Annotated
 
@@ -68,7 +69,8 @@ def run(
     """
     target = out or model
     with working("Updating") as reword, Passes("Refitting", reword) as passes:
-        old = druthers.load(model)
+        with warnings.catch_warnings(action="ignore", category=druthers.DruthersWarning):
+            old = druthers.load(model)  # this update may be what mends them
         check_output(target, Path(answers) if answers else None, item_features, user_features)
         new = old.update(
             answers,

@@ -41,7 +41,7 @@ def cautions(found: Findings) -> Iterator[str]:
 
 def notes(found: Findings) -> Iterator[str]:
     record = found.record
-    yield from record.notes + record.fit.notes
+    yield from record.warnings + record.notes + record.fit.notes
     if record.has_people:
         yield from case_twins(record.answers)
     if len(found.islands) > 1 and not found.split:

@@ -36,6 +36,7 @@ def _laid_out(record: Record, with_answers: bool) -> tuple[dict[str, Any], Array
             "notes": fit.notes,
         },
         "notes": record.notes,
+        "warnings": record.warnings,
         "reading": asdict(record.reading),
         "layout": record.layout,
         "by": record.by,
@@ -119,13 +120,14 @@ def _record(manifest: dict[str, Any], arrays: Arrays) -> Record:
         features.get("item"),
         features.get("user"),
         tuple(manifest["notes"]),
-        ReadOptions(**manifest.get("reading", {})),
-        manifest.get("layout", ""),
-        manifest.get("by"),
+        ReadOptions(**manifest["reading"]),
+        manifest["layout"],
+        manifest["by"],
         {
             own["name"]: _record(own, group(f"groups/{number}"))
-            for number, own in enumerate(manifest.get("groups", ()))
+            for number, own in enumerate(manifest["groups"])
         },
+        tuple(manifest["warnings"]),
     )
 
 

@@ -35,6 +35,7 @@ class Record:
     layout: str = ""
     by: str | None = None  # the column whose values name the groups
     groups: dict[str, "Record"] = field(default_factory=dict)  # a fit to each one's answers alone
+    warnings: tuple[str, ...] = ()  # those that `answers` no longer show; see cautions.py
 
     @property
     def has_people(self) -> bool:
