@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import sys
 from itertools import combinations
 
@@ -201,6 +202,14 @@ def test_a_ranking_for_each_group_is_saved_and_loaded(run):
     assert "--by" in run("rank m --by topic", code=1).err
     druthers.load("m").save("public", with_answers=False)
     assert [len(group.users) for group in druthers.load("public").groups.values()] == [0, 0]
+
+
+@pytest.mark.parametrize(
+    ("bias", "words"), [(0.0, r"none detected \(90%: -0"), (0.6, r"0\.\d\d in")]
+)
+def test_fit_gives_a_side_bias_as_a_finding_only_if_it_is_clear(run, bias, words):
+    druthers.simulate(40, 5, 20, side_bias=bias).answers.to_csv("sides.csv", index=False)
+    assert re.search(f"First-side advantage: {words}", run("fit sides.csv").err)
 
 
 def test_a_model_remembers_how_its_file_was_read(run):

@@ -1,7 +1,8 @@
 """`druthers fit`."""
 
+from math import floor, log10
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -110,12 +111,7 @@ def run(
     for note in model.notes:
         tell(note, "Note")
     for effect in model.effects(level=_LEVEL).to_dict("records"):
-        name = effect["name"]
-        name = (
-            f"Effect of a unit of {name!r}" if effect["kind"] == "covariate" else name.capitalize()
-        )
-        interval = f" ({_LEVEL:.0%}: {effect['low']:.3g} to {effect['high']:.3g})"
-        tell(f"{name}: {effect['estimate']:.3g} in utility{interval if effect['sd'] > 0 else ''}")
+        tell(_in_words(effect))
     if by is not None:
         tell(
             f"Each of the {len(model.groups):,} values of {by!r} has its own fit, which "
@@ -130,3 +126,16 @@ def run(
     if out is not None:
         tell(f"Saved {out}, with{'out' if without_answers else ''} the answers.")
     passes.exit_if_interrupted()
+
+
+def _in_words(effect: dict[Any, Any]) -> str:
+    """A row of `Model.effects`. An estimate that may well be zero is not given as a finding."""
+    name, low, high = effect["name"], effect["low"], effect["high"]
+    name = f"Effect of a unit of {name!r}" if effect["kind"] == "covariate" else name.capitalize()
+    if not effect["sd"] > 0:  # the method gives no interval
+        return f"{name}: {effect['estimate']:.3g} in utility"
+    places = max(2, 1 - floor(log10(high - low)))  # two figures of the interval's width
+    interval = f"{_LEVEL:.0%}: {low:z.{places}f} to {high:z.{places}f}"
+    if low < 0.0 < high:
+        return f"{name}: none detected ({interval} in utility)"
+    return f"{name}: {effect['estimate']:.{places}f} in utility ({interval})"

@@ -74,5 +74,6 @@ def not_recognised(table: Table, options: ReadOptions) -> InputError:
     return table.missing_columns(
         [names[0] for role, names in nearest.required.items() if role not in found],
         "Name the columns with --column ROLE=NAME. The roles are winner,loser or a,b,outcome or "
-        "item,rating or question,item and one of rank, chosen and best_worst; user is optional.",
+        "a,b,a_won,b_won,tie or item,rating or question,item and one of rank, chosen and "
+        "best_worst; user is optional.",
     )
