@@ -180,6 +180,14 @@ def test_a_refit_is_warm_and_agrees_with_a_fresh_fit(model):
     )
 
 
+def test_a_longer_copy_of_the_fitted_file_gets_a_warning(recwarn):
+    first = fit(ANSWERS[ANSWERS.groupby("user").cumcount() < 4][8:])
+    first.update(ANSWERS[::-1], refit=False)
+    assert not any("count twice" in str(warning.message) for warning in recwarn)
+    with pytest.warns(druthers.DruthersWarning, match=f"^{len(first._record.answers)} of .*twice"):
+        first.update(ANSWERS, refit=False)
+
+
 def test_refit_forces_either_way(model):
     def population_moves(users, refit):
         updated = model.update(answer(users, "item1", "item0"), refit=refit, threads=1)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from druthers._compiled.layout import Integers
-from druthers.answers import Answers, Pairs
+from druthers.answers import Answers, Pairs, spans, starts
 from druthers.errors import DruthersWarning, InputError
 from druthers.features import EQUALS, Features
 from druthers.inputs import FeatureTable, Inputs, Key, match_inputs
@@ -30,8 +30,10 @@ FOLDED = (
     "population's ranking after a refit (update with no answers)."
 )
 _UNUSED = "Columns not used: "
-_ONLY_GAIN = f"{_UNUSED}'gain'."  # as when the questions from `ask` come back answered
+# Columns of our own: the questions from `ask` come back answered, or a survey's export is given.
+_OURS = {f"{_UNUSED}'gain'.", f"{_UNUSED}'asked_at', 'answered_at'."}
 _GRADES = {"a": 1, "b": -1, "tie": 0}
+_FEWEST_GIVEN_AGAIN = 10  # fewer answers may well recur by chance
 _NEEDS_REFIT = "Leave out refit=False (--no-refit)."
 
 
@@ -209,10 +211,10 @@ def _updated(
         # A few answers cannot show that their sides were random, so only clear signs count.
         new = unsided if side_warning else reading.answers
         answers, users, messages = merged(answers, new, reading.layout == record.layout)
-        familiar = {note for note in record.notes if note.startswith(_UNUSED)} | {_ONLY_GAIN}
+        familiar = {note for note in record.notes if note.startswith(_UNUSED)} | _OURS
         messages += [note for note in reading.notes if note not in familiar]
         messages += without_groups(reading.warnings)
-        messages += _twins(record.answers, answers)
+        messages += _twins(record.answers, answers) + _given_again(record.answers, answers, users)
         if side_warning and record.answers.pairs.sided.any():
             messages.append(f"In the new answers: {side_warning}")
     warnings: Warnings = [(message, DruthersWarning) for message in messages]
@@ -251,6 +253,24 @@ def _newer(old: Features | None, new: Features | None, key: Key) -> Features | N
             "Give the whole table, old rows and new."
         )
     return new or old
+
+
+def _given_again(old: Answers, both: Answers, users: Integers) -> list[str]:
+    """As with a later export of one survey: each known person's new pairs begin with their old."""
+    users = users[users < len(old.users)]
+    had, has = (np.bincount(part.pairs.user, minlength=len(part.users)) for part in (old, both))
+    if had[users].sum() < _FEWEST_GIVEN_AGAIN or (has[users] < 2 * had[users]).any():
+        return []
+    earlier = spans(starts(had), users)
+    # Each person's new pairs follow their old ones.
+    later = earlier + np.repeat(starts(has)[users] + had[users] - starts(had)[users], had[users])
+    before, after = old.pairs.take(earlier), both.pairs.take(later)
+    if any((getattr(before, name) != getattr(after, name)).any() for name in ("a", "b", "outcome")):
+        return []
+    return [
+        f"{len(earlier):,} of these answers repeat the model's own, in the same order, and now "
+        "count twice. If this is a longer copy of an earlier file, fit it afresh instead."
+    ]
 
 
 def _twins(old: Answers, both: Answers) -> list[str]:
