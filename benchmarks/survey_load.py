@@ -122,7 +122,7 @@ def main():
         command = [sys.executable, "-m", "druthers", "serve", "items.csv", "--port", "0"]
         with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as server:
             try:
-                url, _, secret, _, _ = (server.stdout.readline().split()[-1] for _ in range(5))
+                url, _, secret, *_ = (server.stdout.readline().split()[-1] for _ in range(6))
                 acknowledged = measure(server.pid, urlsplit(url).port, secret, options)
             finally:
                 server.kill()

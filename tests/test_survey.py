@@ -1,28 +1,31 @@
-"""The survey's routes, store, items and refits, within one process."""
+"""The survey's routes, store, items and refits, served from a thread on loopback."""
 
 import io
 import json
+import re
 import shutil
 import sqlite3
+import time
 from contextlib import ExitStack, closing
 from pathlib import Path
 
+import httpx
 import numpy as np
 import pandas as pd
 import pytest
-from fastapi.testclient import TestClient
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import norm, spearmanr
 
 import druthers
+from druthers.answers import Answers, Pairs
 from druthers.cli import main
-from druthers.survey import background, serving
+from druthers.survey import background, refitting, serving
 from druthers.survey.guard import Rate
 from druthers.survey.items import read_items
 from druthers.survey.prior import Prior
-from druthers.survey.refitting import Plan, at_start, refit
-from druthers.survey.routes import make_app
+from druthers.survey.refitting import Plan, Refitter, at_start
+from druthers.survey.server import listen, running
 from druthers.survey.survey import Survey
 
 FIXTURES = Path(__file__).with_name("fixtures")
@@ -33,9 +36,13 @@ SIX = [f"i{number}" for number in range(6)]
 class Site:
     """A survey with no background process: a test says when it knows more."""
 
-    def __init__(self, plan, ready):
+    def __init__(self, plan, ready, stack):
         self.plan, self.survey = plan, Survey(plan, "Which?", False, np.random.default_rng(0))
-        self.http = TestClient(make_app(self.survey, "sesame"))
+        stack.callback(self.survey.close)
+        listener = stack.enter_context(listen("127.0.0.1", 0))
+        url = stack.enter_context(running(self.survey, "sesame", listener)).url
+        self.http = stack.enter_context(httpx.Client(base_url=url, trust_env=False, timeout=240))
+        self.refitter = Refitter(plan)
         if ready:
             self.survey.background.knowledge = at_start(plan)
 
@@ -59,7 +66,7 @@ class Site:
         return [row["item"] for row in self.http.get(f"{person}/ranking").json()["ranking"]]
 
     def refit(self):
-        self.survey.background.knowledge = refit(self.plan, druthers.export(self.plan.db))
+        self.survey.background.knowledge = self.refitter.refit(druthers.export(self.plan.db))
         return self.http.get("/api/owner/summary", headers=OWNER).json()
 
     def dump(self):
@@ -74,10 +81,7 @@ def site(tmp_path):
         def make(items=SIX, questions=20, ready=True, model=None):
             listed = read_items(pd.DataFrame({"item": items}) if isinstance(items, list) else items)
             plan = Plan(tmp_path / "survey.db", listed, model and model._record, questions)
-            made = Site(plan, ready)
-            stack.callback(made.survey.close)
-            stack.enter_context(made.http)
-            return made
+            return Site(plan, ready, stack)
 
         yield make
 
@@ -146,6 +150,22 @@ def test_one_answer_moves_the_blank_prior_as_quadrature_says(outcome):
     assert variance[0] == pytest.approx(np.average((lead - expected) ** 2, weights=weight), 2e-3)
 
 
+@pytest.mark.parametrize("method", ["hierarchical", "npca"])
+@pytest.mark.parametrize("size", [6, 28])  # few pairs among their items, and all of them
+def test_the_quick_fold_agrees_with_the_general_one(method, size):
+    model = druthers.fit(druthers.simulate(20, 8, 8, seed=1).answers, method=method, threads=1)
+    prior, random = Prior.learned(model._record, model.items), np.random.default_rng(0)
+    every = np.array(np.triu_indices(8, 1))
+    pairs = random.permuted(random.permutation(every, axis=1)[:, :size], axis=0)
+    outcomes = [1, 0, -1, *random.integers(-1, 2, size - 3)]
+    answers = Answers.of(pd.Index([""]), model.items, Pairs.of(0, *pairs, outcomes, 1, True))
+    general = prior.given(pairs[:, :0], []).folded(answers, np.array([0]))
+    queries = np.zeros(28, np.int64), *every
+    np.testing.assert_allclose(
+        prior.given(pairs, outcomes).differences(*queries), general.differences(*queries), atol=2e-3
+    )
+
+
 def test_features_carry_a_taste_to_items_that_were_not_shown(site):
     survey = site(pd.DataFrame({"item": range(10, 40), "size": range(30)}), questions=6)
     person = survey.join()
@@ -200,7 +220,7 @@ def test_the_owner_needs_the_secret(site):
     survey = site()
     token = survey.join().rpartition("/")[2]
     for path in ("/api/owner/summary", "/api/owner/answers.csv"):
-        for said in (b"", b"Bearer ", b"Bearer sesam", b"Bearer \xe9", f"Bearer {token}"):
+        for said in (b"", b"Bearer", b"Bearer sesam", b"Bearer \xe9", f"Bearer {token}"):
             assert survey.http.get(path, headers={"Authorization": said}).status_code == 401
         assert survey.http.get(path, headers=OWNER).status_code == 200
     for path in ("/", "/owner", "/api/owner/summary", "/missing"):
@@ -260,6 +280,17 @@ def test_a_restart_with_other_items_keeps_every_answer(site):
     assert sorted(row["item"] for row in second.refit()["ranking"]) == SIX
 
 
+def test_another_surveys_database_is_refused(site):
+    first = site(["tea", "coffee"])
+    person = first.join()
+    first.question(person)
+    first.complete(person)
+    before = first.dump()
+    with pytest.raises(druthers.InputError, match=r"other items: 'coffee', 'tea'.*--db"):
+        site(SIX)
+    assert first.dump() == before
+
+
 def test_the_first_schema_still_opens(site, tmp_path):
     shutil.copy(FIXTURES / "survey-1.db", tmp_path / "survey.db")
     expected = json.loads((FIXTURES / "survey-1.json").read_text())
@@ -302,6 +333,32 @@ def test_a_refit_finds_the_population_and_guides_the_next_person(site):
     assert spearmanr(mean, range(6))[0] > 0.8
 
 
+def test_refits_start_warm_and_agree_with_a_fit_of_the_export(tmp_path, monkeypatch):
+    rows = druthers.simulate(60, 12, 12, seed=2).answers[["user", "a", "b", "outcome"]]
+    # Later come a person and an item that sort first, more from a known person, and a first tie.
+    late = [["a", "item1", "a", "a"], ["u0", "a", "item2", "b"], ["a", "a", "item3", "tie"]]
+    rows = pd.concat([rows, pd.DataFrame(late, columns=rows.columns)], ignore_index=True)
+    records, fitted = [], refitting.fitted
+
+    def recorded(*arguments):
+        records.append(fitted(*arguments)[0])
+        return records[-1], []
+
+    monkeypatch.setattr(refitting, "fitted", recorded)
+    listed = read_items(pd.DataFrame({"item": ["item1", "item2"]}))
+    refitter = Refitter(Plan(tmp_path / "survey.db", listed, None, 20))
+    for size in len(rows) - np.array([3, 1, 0]):
+        known = refitter.refit(rows[:size].sort_values("user", kind="stable"))
+    first, warm, tied = records
+    assert warm.answers.users[: len(first.answers.users)].equals(first.answers.users)
+    assert warm.answers.items[: len(first.answers.items)].equals(first.answers.items)
+    cold = druthers.fit(rows, threads=1)
+    assert warm.fit.passes < 0.6 * first.fit.passes and tied.answers.pairs.offers_tie.all()
+    ours, theirs = pd.DataFrame(known.ranking).set_index("item"), cold.ranking().set_index("item")
+    assert ours["answers"].to_dict() == theirs["answers"].to_dict()
+    assert (ours["score"] - theirs["score"]).abs().max() < 1.5
+
+
 @pytest.mark.parametrize("method", ["hierarchical", "pooled", "npca", "gpvu-jaakkola"])
 def test_a_survey_carries_on_from_a_model(site, method):
     model = druthers.fit(druthers.simulate(20, 5, 8, seed=1).answers, method=method, threads=1)
@@ -313,6 +370,25 @@ def test_a_survey_carries_on_from_a_model(site, method):
     summary = survey.refit()
     assert (summary["fitted_answers"], summary["earlier_answers"]) == (4, 160)
     assert sum(row["answers"] for row in summary["ranking"]) == 2 * 164
+
+
+@pytest.mark.filterwarnings("error::druthers.DruthersWarning")
+def test_update_takes_an_export_without_a_warning(site):
+    model = druthers.fit(druthers.simulate(20, 5, 8, seed=1).answers, threads=1)
+    survey = site(list(model.items), questions=4, model=model)
+    survey.complete(survey.join())
+    assert "164 answers, 21 people" in str(model.update(druthers.export(survey.plan.db)))
+
+
+def test_options_that_would_do_nothing_are_named(tmp_path):
+    model = druthers.fit(druthers.simulate(20, 5, 8, seed=1).answers, threads=1)
+    with pytest.raises(druthers.InputError, match="no list of items"):
+        druthers.serve(model, db=tmp_path / "survey.db", item_categorical=["kind"], port=0)
+    with (
+        pytest.warns(druthers.DruthersWarning, match="No item has a picture"),
+        pytest.raises(druthers.InputError, match="no folder"),  # which keeps it from running
+    ):
+        druthers.serve(model, db=tmp_path / "no" / "survey.db", hide_labels=True, port=0)
 
 
 def test_a_model_of_the_surveys_own_answers_does_not_count_them_twice(site, tmp_path):
@@ -335,13 +411,38 @@ def test_a_failed_refit_is_reported_and_tried_again(site, monkeypatch):
     news, kept = filter(None, background.news(survey.plan)), survey.survey.background
     kept._take(next(news))
     with monkeypatch.context() as broken:
-        broken.setattr("druthers.survey.refitting.solve", lambda *_: 1 / 0)
+        broken.setattr("druthers.survey.refitting.fitted", lambda *_: 1 / 0)
         kept._take(next(news))
     assert "division by zero" in survey.survey.summary()["problem"]
     assert len(survey.complete(survey.join())) == 3
     kept._take(next(news))
     summary = survey.survey.summary()
     assert (summary["problem"], summary["fitted_answers"]) == (None, 6)
+
+
+def test_a_refitting_process_that_dies_is_replaced(site, monkeypatch):
+    monkeypatch.setattr(background, "_REST_AFTER_FAILURE", 0.0)
+    survey = site(questions=3, ready=False)
+    kept, summary = survey.survey.background, survey.survey.summary
+
+    def wait_until(condition):
+        deadline = time.monotonic() + 240  # on a fresh machine the kernels are compiled first
+        while not condition():
+            assert time.monotonic() < deadline
+            time.sleep(0.02)
+
+    kept.start()
+    survey.complete(survey.join())
+    wait_until(lambda: summary()["fitted_answers"] == 3)
+    dead, ranking = kept._process, summary()["ranking"]
+    dead.kill()
+    wait_until(lambda: "being restarted" in (summary()["problem"] or ""))
+    assert summary()["adaptive"] and summary()["ranking"] == ranking
+    survey.complete(survey.join())
+    wait_until(lambda: summary()["fitted_answers"] == 6)
+    assert summary()["problem"] is None and kept._process is not dead
+    kept.stop()
+    assert kept._process.poll() is not None
 
 
 def test_pictures_come_only_from_the_items_folder(site, tmp_path):
@@ -363,7 +464,7 @@ def test_pictures_come_only_from_the_items_folder(site, tmp_path):
             read_items(path)
     path.write_text("item,Picture\nx,one.png\ny,\n")
     survey = site(path)
-    assert survey.plan.items.features is None
+    assert survey.plan.items.features is None and not survey.plan.items.warnings
     question = survey.question(survey.join())
     address = "/" + (question["a_picture"] or question["b_picture"])
     assert survey.http.get(address).content == b"one"
@@ -409,6 +510,23 @@ def test_a_bad_list_is_refused_before_anything_is_made(tmp_path, text, message):
     with pytest.raises(druthers.InputError, match=message):
         druthers.serve(tmp_path / "items.csv", db=tmp_path / "survey.db", port=0)
     assert not (tmp_path / "survey.db").exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("item\nTea\nmilk\ntea\n", "letter case.*'Tea', 'tea'"),
+        ("item,Photo\ntea,tea.JPG\nmilk,\n", "'Photo' are not shown"),
+        ("item\ntea.png\nmilk.png\n", "'item' are not shown"),
+        ("item,picture,about\nx,x.png,hot\ny,y.png,cold\nz,z.png,wet\n", "left out 'about'"),
+    ],
+)
+def test_a_doubtful_list_gets_one_warning(tmp_path, text, message):
+    for name in "xyz":
+        (tmp_path / f"{name}.png").touch()
+    (tmp_path / "items.csv").write_text(text)
+    (warning,) = read_items(tmp_path / "items.csv").warnings
+    assert re.search(message, warning)
 
 
 def test_without_the_extra_serve_says_what_to_install(monkeypatch):

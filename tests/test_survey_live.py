@@ -22,9 +22,10 @@ class Served:
         self.process = subprocess.Popen(
             command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
         )
-        lines = [self.process.stdout.readline() for _ in range(5)]
+        lines = [self.process.stdout.readline() for _ in range(6)]
         assert all(lines), self.process.stderr.read()
         self.url, self.owner_url, self.secret = (line.split()[-1] for line in lines[:3])
+        self.greeting = "".join(lines)
         self.http = httpx.Client(base_url=f"{self.url}api/", trust_env=False, timeout=60)
 
     def join(self):
@@ -57,6 +58,7 @@ def test_a_whole_survey_in_a_browser(page, serve, tmp_path):
     items = pd.DataFrame({"item": labels, "picture": ["dot.svg", "", "", ""]})
     items.to_csv(tmp_path / "items.csv", index=False)
     server = serve("--prompt", "Which is <i>best</i>?")
+    assert "4 items, 1 with a picture." in server.greeting
     requested, given = [], []
     page.on("request", lambda request: requested.append(request.url))
     page.set_viewport_size({"width": 360, "height": 640})

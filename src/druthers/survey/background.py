@@ -19,7 +19,7 @@ from contextlib import suppress
 from threadpoolctl import threadpool_limits
 
 from druthers.survey.prior import warm_up
-from druthers.survey.refitting import Knowledge, Plan, at_start, refit
+from druthers.survey.refitting import Knowledge, Plan, Refitter, at_start
 from druthers.survey.store import export, totals
 
 #: What is now known; or a problem, in words; or None, when a refit begins.
@@ -103,13 +103,13 @@ def news(plan: Plan) -> Iterator[News]:
     """Without end: what is known at the start, then a refit whenever there are more answers."""
     warm_up(plan.questions)
     yield at_start(plan)
-    fitted = 0
+    refitter, fitted = Refitter(plan), 0
     while True:
         began, rest = time.monotonic(), _LEAST_REST
         try:
             if totals(plan.db)[1] > fitted:
                 yield None
-                knowledge = refit(plan, export(plan.db))
+                knowledge = refitter.refit(export(plan.db))
                 fitted = knowledge.answers
                 yield knowledge
         except Exception as error:  # whatever it was, more answers may mend it

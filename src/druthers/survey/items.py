@@ -14,7 +14,7 @@ from druthers.features import EQUALS, Features
 from druthers.readers import Source, read_features
 from druthers.readers.formats import load
 from druthers.readers.table import Table
-from druthers.readers.text import heading, quoted
+from druthers.readers.text import heading, quoted, some
 from druthers.reading_options import rereadable
 
 PICTURE_TYPES = {
@@ -34,6 +34,7 @@ class Items:
     labels: pd.Index
     features: Features | None = None
     pictures: dict[int, Path] = field(default_factory=dict)  # by item; resolved, so with no links
+    warnings: tuple[str, ...] = ()
 
 
 def read_items(source: Source, categorical: Sequence[str] = ()) -> Items:
@@ -46,10 +47,15 @@ def read_items(source: Source, categorical: Sequence[str] = ()) -> Items:
         table = table.data_rows(range(len(table.names)))
         labels = _labels(table)
         picture = next((name for name in _PICTURE_COLUMNS if name in table.headings), None)
-        features = None
+        features, warnings = None, _twins(table, labels) + _unshown_pictures(table, picture)
         if set(table.headings) - {"item", picture} or categorical:
-            features = _without(read_features(again, "item", categorical), picture)
-    return Items(labels, features, _pictures(table, picture, folder.resolve()) if picture else {})
+            read = read_features(again, "item", categorical)
+            features = _without(read, picture)
+            # To the features' reader the pictures are a column of text, which it may remark on.
+            name = quoted(table.names[table.position(picture)]) if picture else None
+            warnings += [note for note in read.notes if name is None or name not in note]
+    pictures = _pictures(table, picture, folder.resolve()) if picture else {}
+    return Items(labels, features, pictures, tuple(warnings))
 
 
 def _table(source: Source) -> Table:
@@ -95,6 +101,27 @@ def _labels(table: Table) -> pd.Index:
     if len(labels) < 2:
         raise InputError(f"{table.source}: a survey needs two items or more. Add a row for each.")
     return labels
+
+
+def _twins(table: Table, labels: pd.Index) -> list[str]:
+    twins = labels[labels.str.lower().duplicated(keep=False)]
+    if twins.empty:
+        return []
+    return [
+        f"{table.source}: some items differ only in letter case, and were kept apart: "
+        f"{some(twins)}. If they are the same, keep one."
+    ]
+
+
+def _unshown_pictures(table: Table, picture: str | None) -> list[str]:
+    return [
+        f"{table.source}: the files under {quoted(table.names[at])} are not shown. "
+        "Only a column named picture is."
+        for at, name in enumerate(table.headings)
+        if name != picture
+        and (picture is None or name != "item")
+        and table.column(at).lowered().texts().str.endswith(tuple(PICTURE_TYPES)).any()
+    ]
 
 
 def _without(features: Features, column: str | None) -> Features | None:

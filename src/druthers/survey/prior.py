@@ -13,18 +13,16 @@ import pandas as pd
 
 from druthers._compiled import layout
 from druthers._compiled.layout import Integers
-from druthers.answers import Answers, Pairs
 from druthers.features import Features
 from druthers.gaussian import pad
 from druthers.inference.folding import with_new_items
 from druthers.inference.personal import PersonalPosterior
-from druthers.inference.rows import constraints_of
+from druthers.inference.rows import Constraints
 from druthers.inference.shards import NO_MATRIX, NOTHING, Shard
 from druthers.likelihoods import Likelihood
 from druthers.posterior import Population, Posterior
 from druthers.storage.record import Record
 
-_ONE_PERSON = pd.Index([""])
 _TIE_WIDTH = 0.2  # until someone has been unable to decide
 _FEATURE_DIRECTIONS = 8
 #: Even where people have agreed so far, the next one's own answers must be able to count.
@@ -77,11 +75,13 @@ class Prior:
         return cls(population, float(scale * thresholds[0]) if thresholds.size else _TIE_WIDTH)
 
     def given(self, pairs: Integers, outcomes: Sequence[int]) -> Posterior:
-        """The posterior of user 0, who answered (2, pairs). With none, no kernel is run."""
+        """The posterior of user 0, who answered (2, pairs). With none, no kernel is run.
+
+        `Posterior.folded` gives the same in several times as long, as it takes any kind of answer
+        and splices the person in among others.
+        """
         people, likelihood = self.population, Likelihood(thresholds=np.array([self.tie_width]))
-        own = Pairs.of(0, pairs[0], pairs[1], outcomes, offers_tie=True)
-        answers = Answers.of(_ONE_PERSON, pd.RangeIndex(len(people.mean)), own)
-        shard = Shard.whole(constraints_of(answers), dense_prior=people.dense.size > 0)
+        shard = Shard.whole(_constraints(pairs, outcomes), dense_prior=people.dense.size > 0)
         loadings = pad(people.loadings)
         prior = layout.Prior(
             mean=people.mean,
@@ -95,6 +95,26 @@ class Prior:
         )
         shard.solve(prior, layout.Effort(100, 1e-4))
         return PersonalPosterior(people, likelihood, shard)
+
+
+def _constraints(pairs: Integers, outcomes: Sequence[int]) -> Constraints:
+    """`constraints_of` for one person, who could always tie and met no pair twice."""
+    grade, size = np.array(outcomes, np.int16), len(outcomes)
+    items, slots = np.unique(np.where(grade < 0, pairs[::-1], pairs), return_inverse=True)
+    winner, loser = slots.astype(np.int32).reshape(2, size)
+    rows = layout.Rows(
+        row_start=np.array([0, size], np.int64),
+        slot_start=np.array([0, len(items)], np.int64),
+        latent_start=np.zeros(2, np.int64),
+        slot_item=items.astype(np.int32),
+        latent_slot=np.empty(0, np.int32),
+        first=winner,
+        second=loser,
+        level=np.abs(grade) + 1,
+        count=np.ones(size, np.float32),
+        weight=np.ones(1),
+    )
+    return Constraints(rows, np.empty((size, 0)))
 
 
 def warm_up(questions: int) -> None:

@@ -7,17 +7,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from druthers.answers import Answers, Pairs
+from druthers.inputs import Inputs
 from druthers.merging import merged
 from druthers.methods import METHODS
-from druthers.methods.problem import Problem
 from druthers.model import Model
-from druthers.readers import read_answers
+from druthers.posterior import Posterior
 from druthers.settings import complete
 from druthers.sides import with_trusted_sides
-from druthers.solving import solve
+from druthers.solving import fitted
 from druthers.storage.record import Record, Settings
 from druthers.survey.items import Items
 from druthers.survey.prior import Prior
+from druthers.survey.store import GRADES
 
 _FEWEST_PEOPLE = 5  # below which a fit says little about how people differ
 _RANKED = 500  # items on the owner's page
@@ -51,45 +53,58 @@ def at_start(plan: Plan) -> Knowledge:
     return Knowledge(prior, _ranking(start), 0, len(start.answers))
 
 
-def refit(plan: Plan, exported: pd.DataFrame) -> Knowledge:
-    """A fit to the survey's answers and the starting model's, with that model's method."""
-    start, items = plan.start, plan.items
-    fresh = exported if start is None else _not_in(start, exported)
-    earlier = start if start is not None and start.has_people else None
-    if earlier is not None and fresh.empty:
-        answers = earlier.answers
-    else:
-        answers, _ = with_trusted_sides(read_answers(fresh[["user", "a", "b", "outcome"]]).answers)
-        if earlier is not None:
-            answers, _, _ = merged(earlier.answers, answers, same_layout=False)
-    answers = answers.including(items=items.labels)
+class Refitter:
+    """Fits the survey's answers and the starting model's, each time from the fit before.
 
-    name = "hierarchical"
-    default = Settings(name, 0, None, complete(name, METHODS[name].settings, {}))
-    settings = default if start is None else start.settings
-    method = METHODS[settings.method]
-    of_items = items.features or (start.item_features if start else None)
-    of_items = of_items if method.uses_item_features else None
-    of_users = earlier.user_features if earlier else None
-    encoded = [
-        features.encode(labels) if features else np.empty((len(labels), 0))
-        for features, labels in ((of_items, answers.items), (of_users, answers.users))
-    ]
-    problem = Problem(answers, encoded[0], encoded[1], settings.seed, 1, settings.max_passes)
-    fit = solve(settings, problem)
-    record = Record(fit, settings, answers, answers.per_item(), of_items, of_users, ())
+    New answers are joined to those it has, since a warm start needs every label to keep its index.
+    """
 
-    # A model that came without its answers guides the questions until it is outweighed.
-    outweighed = start is None or record.item_answers.sum() >= start.item_answers.sum()
-    enough = outweighed and np.count_nonzero(answers.per_user()) >= _FEWEST_PEOPLE
-    prior = Prior.learned(record, items.labels) if enough else at_start(plan).prior
-    return Knowledge(prior, _ranking(record), len(exported), len(answers) - len(exported))
+    def __init__(self, plan: Plan) -> None:
+        self._plan, start = plan, plan.start
+        earlier = start if start is not None and start.has_people else None
+        name = "hierarchical"
+        default = Settings(name, 0, None, complete(name, METHODS[name].settings, {}))
+        self._settings = start.settings if start else default
+        of_items = plan.items.features or (start.item_features if start else None)
+        self._of_items = of_items if METHODS[self._settings.method].uses_item_features else None
+        self._of_users = earlier.user_features if earlier else None
+        self._answers: Answers | None = earlier.answers if earlier else None
+        self._last: Posterior | None = earlier.fit.posterior if earlier else None
+
+    def refit(self, exported: pd.DataFrame) -> Knowledge:
+        start, labels = self._plan.start, self._plan.items.labels
+        self._answers = _joined(self._answers, exported).including(items=labels)
+        answers, _ = with_trusted_sides(self._answers)
+        inputs = Inputs(answers, self._of_items, self._of_users, (), (), None)
+        last, self._last = self._last, None  # so that after a failure the next try starts cold
+        record, _ = fitted(inputs, self._settings, 1, None, last)
+        self._last = record.fit.posterior
+
+        # A model that came without its answers guides the questions until it is outweighed.
+        outweighed = start is None or record.item_answers.sum() >= start.item_answers.sum()
+        enough = outweighed and np.count_nonzero(answers.per_user()) >= _FEWEST_PEOPLE
+        prior = Prior.learned(record, labels) if enough else at_start(self._plan).prior
+        return Knowledge(prior, _ranking(record), len(exported), len(answers) - len(exported))
 
 
-def _not_in(start: Record, exported: pd.DataFrame) -> pd.DataFrame:
-    """A model fitted to an earlier export of this survey already has its people's answers."""
-    had = pd.Series(start.answers.per_user(), start.answers.users)
-    return exported[exported.groupby("user").cumcount() >= exported["user"].map(had).fillna(0)]
+def _joined(known: Answers | None, exported: pd.DataFrame) -> Answers:
+    """With each person's answers past those that are known.
+
+    The starting model has some of them too, if it was fitted to an earlier export.
+    """
+    if known is None:
+        return _as_answers(exported)
+    had = exported["user"].map(pd.Series(known.per_user(), known.users)).fillna(0)
+    fresh = exported[exported.groupby("user").cumcount() >= had]
+    return known if fresh.empty else merged(known, _as_answers(fresh), same_layout=False)[0]
+
+
+def _as_answers(rows: pd.DataFrame) -> Answers:
+    user, users = pd.factorize(rows["user"], sort=True)
+    item, items = pd.factorize(pd.concat([rows["a"], rows["b"]]), sort=True)
+    (a, b), grade = item.reshape(2, -1), rows["outcome"].map(GRADES).to_numpy()
+    pairs = Pairs.of(user, a, b, grade, offers_tie=(grade == 0).any(), sided=True)
+    return Answers.of(users, items, pairs)
 
 
 def _ranking(record: Record) -> list[dict[Any, Any]]:

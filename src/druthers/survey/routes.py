@@ -4,7 +4,7 @@ import asyncio
 import secrets
 import sqlite3
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from pathlib import Path
 from typing import Annotated, Literal, TypeVar
 
@@ -80,11 +80,11 @@ def make_app(survey: Survey, secret: str) -> FastAPI:
 def _respondents(survey: Survey) -> APIRouter:
     router = APIRouter()
     # Choosing has threads of its own, so that in a rush no answer waits behind others' questions.
-    # With two, one computes while the other waits for the disk.
-    choosers = ThreadPoolExecutor(2)
+    # With two, one computes while the other waits for the disk. Writes go one at a time anyway.
+    choosers, writer = ThreadPoolExecutor(2), ThreadPoolExecutor(1)
 
-    async def chosen(work: Callable[[int], Result], token: str) -> Result:
-        return await asyncio.wrap_future(choosers.submit(lambda: work(holder(token))))
+    async def on(threads: Executor, work: Callable[[], Result]) -> Result:
+        return await asyncio.wrap_future(threads.submit(work))
 
     def holder(token: str) -> int:
         if (respondent := survey.store.respondent(token)) is None:
@@ -92,16 +92,18 @@ def _respondents(survey: Survey) -> APIRouter:
         return respondent
 
     @router.post("")
-    def join(body: _Body | None = None) -> Response:
-        return JSONResponse({"token": survey.store.add_respondent()})
+    async def join(body: _Body | None = None) -> Response:
+        return JSONResponse({"token": await on(writer, survey.store.add_respondent)})
 
     @router.get("/{token}/question")
     async def question(token: str) -> Response:
-        return JSONResponse(await chosen(survey.question, token))
+        return JSONResponse(await on(choosers, lambda: survey.question(holder(token))))
 
     @router.post("/{token}/answers")
-    def answer(token: str, body: _Answer) -> Response:
-        stands = survey.store.answer(holder(token), body.question, body.outcome)
+    async def answer(token: str, body: _Answer) -> Response:
+        stands = await on(
+            writer, lambda: survey.store.answer(holder(token), body.question, body.outcome)
+        )
         if stands is None:
             raise HTTPException(404, "You were asked no such question.")
         if stands != body.outcome:
@@ -110,7 +112,7 @@ def _respondents(survey: Survey) -> APIRouter:
 
     @router.get("/{token}/ranking")
     async def ranking(token: str) -> Response:
-        if (own := await chosen(survey.own_ranking, token)) is None:
+        if (own := await on(choosers, lambda: survey.own_ranking(holder(token)))) is None:
             raise HTTPException(409, "Your ranking is shown after the last question.")
         return JSONResponse(own)
 

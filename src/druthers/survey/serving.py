@@ -13,8 +13,10 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from druthers.errors import DruthersError, InputError
+from druthers.features import EQUALS
 from druthers.model import Model, load
 from druthers.readers import Source
+from druthers.readers.text import some
 from druthers.reporting import warn
 from druthers.solving import whole_number
 from druthers.survey.items import Items, read_items
@@ -62,6 +64,10 @@ def serve(
     if not prompt.strip():
         raise InputError("The prompt is empty. Give a question, such as 'Which is tastier?'")
     listed, start = _starting_point(items, model, item_categorical)
+    for message in listed.warnings:
+        warn(message)
+    if hide_labels and not listed.pictures:
+        warn("No item has a picture, so the labels are shown. Add a picture column.")
     if start is not None and not listed.labels.isin(start.items).any():
         warn("The model has none of these items, so it cannot guide the questions.")
     record = None if start is None else start._record
@@ -86,12 +92,22 @@ def serve(
             "Only this computer can open the survey; --host 0.0.0.0 lets others in."
             if server.is_private
             else "Other computers can open the survey, over HTTP that is not encrypted.",
+            f"Asking about {_described(listed)}.",
             f"Answers are kept in {db}. Ctrl-C stops the survey.",
         ]
         print("\n".join(lines), flush=True)
         while not server.ended.wait(0.5):  # a wait without end would miss Ctrl-C on Windows
             pass
         raise DruthersError("The web server stopped. The error above says why.")
+
+
+def _described(items: Items) -> str:
+    """What was made of the list, so that a column or a row that was misread shows at once."""
+    names = items.features.names if items.features else ()
+    columns = list(dict.fromkeys(name.partition(EQUALS)[0] for name in names))
+    pictures = f", {len(items.pictures):,} with a picture" if items.pictures else ""
+    features = f", with the features {some(columns)}" if columns else ""
+    return f"{len(items.labels):,} items{pictures}{features}"
 
 
 def _starting_point(
@@ -110,4 +126,6 @@ def _starting_point(
         return read_items(items, categorical), start
     if start is None:
         raise InputError("Give a file with an item column, or a fitted model.")
+    if categorical:
+        raise InputError("Categorical item columns were named, but no list of items.")
     return Items(start.items), start

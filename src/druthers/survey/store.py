@@ -16,6 +16,7 @@ from druthers.errors import InputError
 from druthers.storage.atomic import check_writable
 
 SCHEMA_VERSION = 1
+GRADES = {"a": 1, "tie": 0, "b": -1}  # of each outcome
 _APPLICATION_ID = int.from_bytes(b"drut")
 _NOW = "strftime('%Y-%m-%dT%H:%M:%fZ', 'now')"
 _SCHEMA = f"""
@@ -33,9 +34,9 @@ CREATE TABLE questions (
     position INTEGER NOT NULL,  -- how many the respondent had answered before
     a TEXT NOT NULL,  -- shown first
     b TEXT NOT NULL,
-    asked TEXT NOT NULL DEFAULT ({_NOW}),
+    asked_at TEXT NOT NULL DEFAULT ({_NOW}),
     outcome TEXT CHECK (outcome IN ('a', 'b', 'tie')),  -- NULL until it is answered
-    answered TEXT,
+    answered_at TEXT,
     UNIQUE (respondent, position)
 );
 COMMIT;
@@ -77,6 +78,10 @@ class Store:
         with self._lock:
             return self._database.execute(statement, values).fetchall()
 
+    def _change(self, statement: str, *values: object) -> sqlite3.Cursor:
+        with self._lock:
+            return self._database.execute(statement, values)
+
     def add_respondent(self) -> str:
         """Their token. Only its hash is kept, so a copy of the database opens no one's survey."""
         token = secrets.token_urlsafe(24)
@@ -94,16 +99,20 @@ class Store:
         query = "SELECT id, a, b, outcome FROM questions WHERE respondent = ? ORDER BY position"
         return list(map(Question._make, self._run(query, respondent)))
 
-    def ask(self, respondent: int, position: int, a: str, b: str) -> None:
+    def ask(self, respondent: int, position: int, a: str, b: str) -> Question:
         """Of two requests that race to fill one position, the first stands."""
         statement = "INSERT OR IGNORE INTO questions (respondent, position, a, b) VALUES (?,?,?,?)"
-        self._run(statement, respondent, position, a, b)
+        done = self._change(statement, respondent, position, a, b)
+        if done.rowcount and done.lastrowid is not None:
+            return Question(done.lastrowid, a, b, None)
+        return self.questions(respondent)[position]
 
     def answer(self, respondent: int, question: int, outcome: str) -> str | None:
         """The outcome that stands, which is the first given; None if it is not their question."""
         own = "id = ? AND respondent = ?"
-        change = f"UPDATE questions SET outcome = ?, answered = {_NOW}"
-        self._run(f"{change} WHERE {own} AND outcome IS NULL", outcome, question, respondent)
+        change = f"UPDATE questions SET outcome = ?, answered_at = {_NOW} WHERE outcome IS NULL"
+        if self._change(f"{change} AND {own}", outcome, question, respondent).rowcount:
+            return outcome
         rows = self._run(f"SELECT outcome FROM questions WHERE {own}", question, respondent)
         return rows[0][0] if rows else None
 
@@ -112,6 +121,10 @@ class Store:
         for question, a, b in self._run("SELECT id, a, b FROM questions WHERE outcome IS NULL"):
             if a not in items or b not in items:
                 self._run("DELETE FROM questions WHERE id = ? AND outcome IS NULL", question)
+
+    def answered_items(self) -> set[str]:
+        half = "FROM questions WHERE outcome IS NOT NULL"
+        return {item for (item,) in self._run(f"SELECT a {half} UNION SELECT b {half}")}
 
     def times_shown(self) -> dict[str, int]:
         both = "SELECT a AS item FROM questions UNION ALL SELECT b FROM questions"
@@ -122,17 +135,18 @@ class Store:
 def export(db: str | PathLike[str]) -> pd.DataFrame:
     """A survey's answers, one a row, as `fit` reads them. The survey may be running.
 
-    The columns are `user,a,b,outcome,asked,answered`. The item `a` was shown first, the outcome
-    is "a", "b" or "tie", and times are in UTC.
+    The columns are `user,a,b,outcome,asked_at,answered_at`. The item `a` was shown first, the
+    outcome is "a", "b" or "tie", and times are in UTC.
     """
     query = """
-        SELECT label, a, b, outcome, asked, answered
+        SELECT label, a, b, outcome, asked_at, answered_at
         FROM questions JOIN respondents ON respondents.id = respondent
         WHERE outcome IS NOT NULL ORDER BY questions.id
     """
     with _reading(Path(db).expanduser()) as database:
         rows = database.execute(query).fetchall()
-    return pd.DataFrame(rows, columns=["user", "a", "b", "outcome", "asked", "answered"], dtype=str)
+    columns = ["user", "a", "b", "outcome", "asked_at", "answered_at"]
+    return pd.DataFrame(rows, columns=columns, dtype=str)
 
 
 def totals(path: Path) -> tuple[int, int]:

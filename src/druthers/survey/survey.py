@@ -8,14 +8,15 @@ from zlib import crc32
 import numpy as np
 
 from druthers._compiled.layout import Integers
+from druthers.errors import InputError
 from druthers.posterior import NEW_PERSON
 from druthers.questions import Rules, choose
+from druthers.readers.text import some
 from druthers.survey.background import Background
 from druthers.survey.prior import Prior
 from druthers.survey.refitting import Plan
-from druthers.survey.store import Question, Store, totals
+from druthers.survey.store import GRADES, Question, Store, totals
 
-_GRADES = {"a": 1, "tie": 0, "b": -1}
 #: One question in this many goes to the least shown items, so that the population's ranking does
 #: not rest on the few that tell people apart.
 _BALANCED_EVERY = 4
@@ -31,6 +32,13 @@ class Survey:
         self._labels: list[str] = plan.items.labels.tolist()
         self._place = {label: place for place, label in enumerate(self._labels)}
         self.store = Store(plan.db)
+        # A second survey in one folder would otherwise land in the first one's default database.
+        if (earlier := self.store.answered_items()) and earlier.isdisjoint(self._labels):
+            self.store.close()
+            raise InputError(
+                f"{plan.db} holds a survey of other items: {some(sorted(earlier))}. "
+                "Give this survey a --db of its own."
+            )
         self.store.withdraw_all_but(self._place)
         shown = self.store.times_shown()
         self._shown = np.array([shown.get(label, 0) for label in self._labels], np.int64)
@@ -49,7 +57,7 @@ class Survey:
         """(2, pairs) and their grades, but for those with an item that has been withdrawn."""
         place = self._place
         rows = [
-            (place[a], place[b], _GRADES[outcome])
+            (place[a], place[b], GRADES[outcome])
             for _, a, b, outcome in history
             if outcome and a in place and b in place
         ]
@@ -71,8 +79,7 @@ class Survey:
             return {**progress, "nothing_left": total < self._most}
         if len(history) == answered:
             a, b = self._choose(history)
-            self.store.ask(respondent, answered, self._labels[a], self._labels[b])
-            history = self.store.questions(respondent)
+            history.append(self.store.ask(respondent, answered, self._labels[a], self._labels[b]))
         asked = history[answered]
         return {
             "id": asked.id,
