@@ -1,5 +1,6 @@
 """Fitting on Dask workers, on loopback, and interrupting a fit."""
 
+import logging
 import multiprocessing
 import os
 import signal
@@ -10,7 +11,7 @@ import pytest
 
 import druthers
 from druthers.cli import interrupting, main
-from druthers.cluster import connected
+from druthers.cluster import Cluster, connected
 
 distributed = pytest.importorskip("distributed")
 
@@ -73,7 +74,9 @@ def test_workers_read_a_folder_whose_people_span_its_files(answers, threaded, cl
 
 
 @pytest.mark.filterwarnings("error:Port")
-def test_new_workers_give_the_same_fit_and_outlive_ctrl_c(answers, threaded):
+def test_new_workers_give_the_same_fit_outlive_ctrl_c_and_are_heard(
+    answers, threaded, monkeypatch, caplog
+):
     others = set(multiprocessing.active_children())
 
     def press(passes, _):
@@ -83,9 +86,15 @@ def test_new_workers_give_the_same_fit_and_outlive_ctrl_c(answers, threaded):
                 os.kill(worker.pid, signal.SIGINT)
         assert all(worker.is_alive() for worker in workers)
 
-    workers = []
+    def compiling(cluster, answers):
+        cluster._client.run(lambda: logging.getLogger("druthers").info("Compiling"))
+        return teams(cluster, answers)
+
+    workers, teams = [], Cluster.teams
+    monkeypatch.setattr(Cluster, "teams", compiling)
     assert_same(druthers.fit(answers, workers=1, progress=press), threaded, answers)
     assert len(workers) == 1
+    assert "Compiling" in caplog.messages
 
 
 def test_a_cluster_without_workers_says_that_it_waits(caplog):
@@ -152,7 +161,8 @@ def test_ctrl_c_saves_the_fit_so_far_and_update_finishes_it(
     with pytest.raises(SystemExit) as ended:
         main(["fit", str(tmp_path / "answers.csv"), "--out", str(tmp_path / "model")])
     assert ended.value.code == 130
-    stopped = druthers.load(tmp_path / "model")
+    with pytest.warns(druthers.ConvergenceWarning):
+        stopped = druthers.load(tmp_path / "model")
     assert not stopped.converged
     finished = stopped.update()
     assert finished.converged

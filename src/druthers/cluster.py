@@ -54,9 +54,10 @@ class Cluster:
         return gathered(teams, answers) if self._partitions else answers
 
 
-def _ignore_ctrl_c() -> None:
-    """Returns nothing, since the handler that it replaces cannot be sent to the client."""
+def _prepare_worker() -> None:
+    # Ctrl-C reaches every process of a terminal, and the workers must outlive it.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    logging.getLogger("druthers").setLevel(logging.INFO)
 
 
 @contextmanager
@@ -84,8 +85,8 @@ def connected(workers: int | None, client: object) -> Iterator[Cluster | None]:
                 silence_logs=logging.ERROR,
             )
             own = stack.enter_context(dask.Client(stack.enter_context(local), set_as_default=False))
-            # Ctrl-C reaches every process of a terminal, and the workers must outlive it.
-            own.run(_ignore_ctrl_c)
+            own.run(_prepare_worker)
+            own.forward_logging("druthers")  # it is the workers that compile
             client = own
         elif isinstance(client, str):
             try:

@@ -106,7 +106,7 @@ def _weights(readings: list[Reading], users: pd.Index, folder: Path) -> Floats:
                 "weight belongs to a person; for repeats of an answer, use --column count=NAME."
             )
         weight[place] = given
-    return weight / mean_weight(weight)
+    return np.asarray(weight / mean_weight(weight))
 
 
 def _linked(outlines: list[_Outline], labels: Answers) -> Answers:

@@ -29,8 +29,13 @@ def tell(message: str, kind: str | None = None) -> None:
 
 
 class _Notes(logging.Handler):
+    last = ""
+
     def emit(self, record: logging.LogRecord) -> None:
-        tell(record.getMessage(), "Note")
+        # Each of a cluster's workers says the same.
+        if record.name != "druthers" or record.getMessage() != self.last:
+            self.last = record.getMessage()
+            tell(self.last, "Note")
 
 
 _NOTES = _Notes()
@@ -41,6 +46,7 @@ def show_log() -> None:
     logger = logging.getLogger("druthers")
     logger.setLevel(logging.INFO)
     logger.addHandler(_NOTES)
+    _NOTES.last = ""
 
 
 @contextmanager
