@@ -264,3 +264,34 @@ def test_typos_get_the_nearest_label(model, tmp_path):
 def test_a_level_must_be_a_probability(model, level):
     with pytest.raises(druthers.InputError, match="between 0 and 1"):
         model.ranking(level=level)
+
+
+@pytest.mark.parametrize("index", [None, "user", ["user", "outcome"]])
+def test_predictions_line_up_with_the_frame_they_were_asked_for(model, answers, index):
+    held_out = answers.sample(30, random_state=0).drop_duplicates("user").assign(part="x")
+    held_out.iloc[::2, -1] = "y"
+    expected = np.where(held_out.part == "x", chances(model, held_out), np.nan)
+    held_out = held_out if index is None else held_out.set_index(index)
+    held_out["p"] = model.predict(held_out, where={"part": "x"})["p_a"]
+    np.testing.assert_array_equal(held_out["p"], expected)
+
+
+def test_a_misspelt_keyword_is_never_ignored(model, answers):
+    for call in (model.ask, model.update):
+        with pytest.raises(TypeError, match=rf"{call.__name__}\(\) got .* 'usr'"):
+            call(usr="u7")
+    with pytest.raises(TypeError, match=r"fit\(\) got .* 'item_feature'"):
+        druthers.fit(answers, item_feature="items.csv")
+
+
+@pytest.mark.parametrize(
+    "options", [{"columns": ["user"]}, {"where": "user=u1"}, {"where": {"user": ["u1", "u2"]}}]
+)
+def test_a_reading_option_of_the_wrong_shape_shows_the_right_one(answers, options):
+    with pytest.raises(druthers.InputError, match="as a dict of single values, such as"):
+        druthers.fit(answers, **options)
+
+
+def test_one_number_is_a_label_too(answers):
+    model = druthers.fit(answers.assign(user=answers.user.str[1:].astype(int)), threads=1)
+    assert set(model.users) - set(model.without(7).users) == {"7"}

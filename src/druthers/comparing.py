@@ -20,7 +20,7 @@ from druthers.fitting import find_method
 from druthers.inputs import FeatureTable, match_inputs
 from druthers.methods.problem import Problem
 from druthers.readers import ReadOptions, Source, read_answers
-from druthers.reading_options import ReadKeywords
+from druthers.reading_options import ReadKeywords, check_keywords
 from druthers.reporting import counted, warn
 from druthers.settings import Value, complete, field_name, idle, names_of
 from druthers.solving import solve, thread_count, whole_number
@@ -96,6 +96,7 @@ def compare(
             "user", user_features, user_categorical, any(one.uses_user_features for one in chosen)
         ),
     )
+    check_keywords("compare", reading)
     inputs = match_inputs(answers, read_answers(answers, ReadOptions(**reading)), tables)
     given = [table.key for table in tables if table.source is not None]
     for message in (*inputs.warnings, *idle(settings or {}, given)):

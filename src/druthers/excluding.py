@@ -20,7 +20,7 @@ Warnings = list[tuple[str, type[Warning]]]
 def without(record: Record, users: Iterable[object], threads: int) -> tuple[Record, Warnings]:
     """Every item stays, even one that only they compared. A group with nobody left is dropped."""
     require_people(record)
-    unwanted = labels([users] if isinstance(users, str) else list(users))
+    unwanted = labels(users)
     if len(unknown := unwanted.difference(record.answers.users)):
         find_user(record, unknown[0])  # names the typo
     if not _answers_left(record, unwanted):

@@ -13,7 +13,7 @@ from druthers.lookup import suggestion
 from druthers.methods import METHODS, Method
 from druthers.model import Model
 from druthers.readers import Reading, ReadOptions, Source, read_answers, read_answers_by
-from druthers.reading_options import ReadKeywords, lasting, rereadable
+from druthers.reading_options import ReadKeywords, check_keywords, lasting, rereadable
 from druthers.reporting import warn, without_groups
 from druthers.settings import complete, idle
 from druthers.solving import fitted, thread_count, whole_number
@@ -61,6 +61,7 @@ def fit(
         reading: `columns`, `outcomes`, `covariates`, `where`, `unranked` and `sheet`, for a file
             whose header does not say enough.
     """
+    check_keywords("fit", reading)
     chosen = find_method(method)
     choices = Settings(
         method,

@@ -16,7 +16,7 @@ from druthers.lookup import find_items, find_user
 from druthers.posterior import NEW_PERSON
 from druthers.ranking import rank, rank_groups
 from druthers.readers import Source, labels
-from druthers.reading_options import ReadKeywords
+from druthers.reading_options import ReadKeywords, check_keywords
 from druthers.reporting import counted, warn
 from druthers.solving import thread_count, whole_number
 from druthers.storage.model_file import read_model, write_model
@@ -138,7 +138,9 @@ class Model:
 
         An unknown, empty or missing user is a new person from the population. Covariates count
         if the table has them. With `side_bias`, `a` has the advantage of being shown first.
+        A pandas frame's rows keep their index.
         """
+        check_keywords("predict", reading)
         if side_bias and not self._posterior.likelihood.side_bias:
             warn("The model learned no side bias, so none was added.")
         return predicting.predict(self._record, pairs, side_bias, reading)
@@ -153,13 +155,14 @@ class Model:
         index = NEW_PERSON if user is None else find_user(self._record, user)
         wanted = self.items
         if items is not None:
-            wanted = labels([items] if isinstance(items, str) else list(items)).rename("item")
+            wanted = labels(items).rename("item")
         found = find_items(self.items, wanted, "Among the items asked for, ")
         mean, covariance = self._posterior.utilities(index, found)
         return pd.Series(mean, wanted, name="utility"), pd.DataFrame(covariance, wanted, wanted)
 
     def evaluate(self, answers: Source, **reading: Unpack[ReadKeywords]) -> Evaluation:
         """Error, log-loss and calibration on answers, ideally ones that the fit has not seen."""
+        check_keywords("evaluate", reading)
         evaluation, warnings = predicting.evaluate(self._record, answers, reading)
         for message in warnings:
             warn(message)
@@ -192,6 +195,7 @@ class Model:
             balanced: Show all items about equally often.
             seed: Fixes the random draws; by default, the fit's.
         """
+        check_keywords("ask", reading)
         questions, warnings = asking.ask(
             self._record, user, n, all_users=all_users, population=population, strategy=strategy,
             candidates=candidates, repeats=repeats, balanced=balanced, seed=seed, given=reading,
@@ -221,6 +225,7 @@ class Model:
         goes on from where it stopped. A feature table replaces the old one. The other options are
         those of `fit`, whose choices are remembered.
         """
+        check_keywords("update", reading)
         limit = None if max_passes is None else whole_number("max_passes", max_passes, 1)
         record, warnings = updating.update(
             self._record,

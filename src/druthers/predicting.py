@@ -31,7 +31,12 @@ def predict(record: Record, pairs: Source, side_bias: bool, given: ReadKeywords)
     mean, variance = posterior.differences(users, a, b)
     likelihood = posterior.likelihood
     p_a, p_tie, p_b = likelihood.chances(mean + likelihood.offsets(shown), variance)
-    return asked.iloc[:, :3].reset_index(drop=True).assign(p_a=p_a, p_tie=p_tie, p_b=p_b)
+    result = asked.iloc[:, :3].assign(p_a=p_a, p_tie=p_tie, p_b=p_b)
+    if not isinstance(pairs, pd.DataFrame):
+        return result.reset_index(drop=True)
+    # So that `pairs["p"] = result["p_a"]` lines up. A name could clash with a column's.
+    index = pairs.index.take(asked.index.to_numpy() - 1)
+    return result.set_axis(index.set_names([None] * index.nlevels))
 
 
 def evaluate(record: Record, answers: Source, given: ReadKeywords) -> tuple[Evaluation, list[str]]:

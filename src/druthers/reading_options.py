@@ -27,6 +27,13 @@ class ReadKeywords(TypedDict, total=False):
     sheet: str | int | None
 
 
+def check_keywords(function: str, given: ReadKeywords) -> None:
+    """`**reading` catches every misspelt keyword, even where no file is then read."""
+    for name in given:
+        if name not in ReadKeywords.__annotations__:
+            raise TypeError(f"{function}() got an unexpected keyword argument {name!r}")
+
+
 def lasting(options: ReadOptions) -> ReadOptions:
     """What describes a kind of file; `where` and `sheet` only pick rows out of one."""
     return ReadOptions(

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from pandas.api.types import is_list_like
+
 from druthers.errors import InputError
 from druthers.readers.text import heading, quoted
 
@@ -13,6 +15,7 @@ ROLES = (
     *("winner", "loser", "a", "b", "outcome", "a_won", "b_won", "tie"),
     *("question", "item", "rank", "chosen", "best", "worst", "best_worst", "rating"),
 )
+_MAPPINGS = {"columns": {"user": "student"}, "outcomes": {"1": "a"}, "where": {"language": "en"}}
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,12 @@ class ReadOptions:
     sheet: str | int | None = None
 
     def __post_init__(self) -> None:
+        for name, example in _MAPPINGS.items():
+            given = getattr(self, name)
+            if not isinstance(given, Mapping) or any(map(is_list_like, given.values())):
+                raise InputError(
+                    f"Give {name} as a dict of single values, such as {example}, not {given!r}."
+                )
         for role in self.columns:
             if heading(role) not in ROLES:
                 raise InputError(

@@ -17,7 +17,9 @@ _FLOATS = (float, np.floating)
 
 
 def labels(values: Iterable[Any]) -> pd.Index:
-    """Anything as text labels, in order. The number 1.0 is "1", and a missing value is ""."""
+    """One value or many as text labels, in order. 1.0 is "1", and a missing value is ""."""
+    if not pd.api.types.is_list_like(values):
+        values = [values]
     if not isinstance(values, pd.Series | pd.Index):
         values = pd.Series(list(values), dtype=object)
     codes, distinct = factorize(pd.Series(values))
