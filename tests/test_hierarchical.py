@@ -68,6 +68,15 @@ def test_recovers_the_mean_and_covariance_and_is_calibrated():
     assert 0.9 < np.std(error / np.sqrt(variance)) < 1.1
 
 
+def test_the_scale_does_not_drift_when_people_seldom_meet_an_item_twice():
+    random = np.random.default_rng(0)
+    truth = random.normal(0.0, 2.0, 100)
+    answers = ask(truth + random.normal(0.0, 0.5, (200, 100)), 20, random)
+    population = fit(answers).posterior.population
+    assert population.mean.std() == pytest.approx(truth.std(), rel=0.25)
+    assert population.residual.mean() < 0.75  # the truth is 0.25
+
+
 def test_useful_features_predict_unseen_items_and_people_and_useless_ones_do_no_harm():
     random = np.random.default_rng(1)
     items, users = random.normal(size=(40, 4)), random.normal(size=(220, 3))

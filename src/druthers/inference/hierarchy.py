@@ -30,8 +30,6 @@ _GUARD = 0.3
 _LEANING_WIDTH = 0.5
 # The share of a smooth column that leaves the basis when a relevance changes by a factor of e.
 _BENDING = 0.01
-# Sites follow Σ through their cavities' means as well as their variances; set on validation folds.
-_SITE_RESPONSE = 1.5
 _VARIANCE_COST = 1e-5  # nats for each answer and unit of personal variance
 
 
@@ -121,16 +119,15 @@ class Hierarchy(Scales):
         """Count what μ and V have used up in full, although the sums hold the sites fixed.
 
         The part of G that Σ does not limit is limited by the sites, and of that only the noise's
-        share stays put when Σ grows.
+        share stays put when Σ grows. Counting more than that would let the scale drift upward
+        wherever the answers hardly tell noise from taste.
         """
         sums, responses = self.totals.sums, self.totals.responses
         used = self.broadcast.prior.residual @ sums.used_curvature + sums.used_certainty[0]
         counted = min(used / self.leverage_boost / max(freedom, 1e-9), 1.0)
         if counted > 0.0:
             moving = 1.0 - responses.noise_precision / responses.site_precision
-            self.leverage_boost = min(
-                1.0 + (1.0 - counted) * min(_SITE_RESPONSE * moving, 1.0) / counted, 4.0
-            )
+            self.leverage_boost = min(1.0 + (1.0 - counted) * moving / counted, 4.0)
 
     def _item_residuals(self, x: Parameters) -> Directions:
         """Some items divide people more than others, by a spread that is learned too."""
