@@ -18,7 +18,7 @@ import pandas as pd
 from houlsby_data import BUILDERS, LABELLINGS, RELABELLED, deal
 
 from druthers.methods import METHODS
-from druthers.questions.beliefs import Moments
+from druthers.questions.beliefs import Belief, Moments
 from druthers.questions.strategies import strategy_named
 
 ROUNDS = 10
@@ -37,7 +37,12 @@ PUBLISHED = {  # for each of the paper's columns, each strategy
 def best_pairs(data, posterior, pool, strategy, random):
     """Each person's pick. These are the gains that `ask` uses, for all people in one call."""
     gain = np.where(pool, random.random(pool.shape), -np.inf)
-    if strategy != "random":
+    if strategy == "epig":  # it needs each person's whole covariance
+        items, score = np.arange(len(data.item_features)), strategy_named(strategy, False).gain
+        for user, own in enumerate(gain):
+            joint = Belief(posterior, user).joint(items, for_answers=True)
+            own[:] = score(posterior.likelihood, joint.moments(*data.pairs)) + 1e-12 * own
+    elif strategy != "random":
         user, pair = np.nonzero(pool)
         lead, variance = posterior.differences(user, *(side[pair] for side in data.pairs))
         zero = np.zeros(len(user))
@@ -105,7 +110,7 @@ def plot(results, path):
     from matplotlib.lines import Line2D
 
     colours = dict(zip(COLUMNS, ["#e69f00", "#009e73", "#999999", "#0072b2"], strict=True))
-    styles = dict(zip(STRATEGIES, ["-", "--", ":"], strict=True))
+    styles = {"bald": "-", "mes": "--", "random": ":", "epig": "-."}
     shown = [(key, own) for key, own in panels(results) if key[0] not in RELABELLED]
     shown += [(key, own) for key, own in panels(results) if key[1] == "published"]
     figure = Figure(figsize=(10.5, 6.4), layout="constrained")
@@ -137,8 +142,9 @@ def main():
 
     kept = options.results and options.results.exists()
     results = json.loads(options.results.read_text()) if kept else []
-    runs = product(options.data, options.methods, STRATEGIES, range(options.splits))
-    for name, method, strategy, split in runs:
+    ways = [*product(options.methods, STRATEGIES)]
+    ways += [("hierarchical", "epig")] * ("hierarchical" in options.methods)
+    for name, (method, strategy), split in product(options.data, ways, range(options.splits)):
         labels = options.labels if name in RELABELLED else "correct"
         cell = {"data": name, "labels": labels, "users": options.users}
         cell |= {"method": method, "strategy": strategy, "split": split}

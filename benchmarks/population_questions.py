@@ -57,7 +57,7 @@ def correlations(mean_sd, personal_sd, seed, adaptive):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--simulations", type=int, default=10)
+    parser.add_argument("--simulations", type=int, default=50)
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
     options = parser.parse_args()
     seeds = range(options.simulations)

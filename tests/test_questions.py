@@ -108,21 +108,42 @@ def test_the_populations_gain_is_the_expected_fall_in_the_ranks_variance(thresho
     assert gain == pytest.approx(np.cov(moved).trace() - after, rel=0.03)
 
 
+@pytest.mark.parametrize("thresholds", THRESHOLDS.values())
+def test_epig_is_the_information_about_the_answer_to_a_random_pair(thresholds):
+    posterior = some_belief(5, thresholds=thresholds)
+    mean, covariance = posterior.utilities(NEW_PERSON, np.arange(5))
+    draws = np.random.default_rng(0).multivariate_normal(mean, covariance, 50_000)
+    pairs = [(a, b) for a in range(5) for b in range(a)]
+    each = {(a, b): chances(draws[:, a] - draws[:, b], thresholds, stats.norm) for a, b in pairs}
+
+    def bits(asked, other):
+        both = each[asked] @ each[other].T
+        return stats.entropy(both.ravel(), np.outer(both.sum(1), both.sum(0)).ravel(), base=2)
+
+    told = {asked: np.mean([bits(asked, other) for other in pairs]) for asked in pairs}
+    ((a, b, gain),) = ask(posterior, strategy="epig")
+    assert told[max(a, b), min(a, b)] >= 0.98 * max(told.values())
+    assert gain == pytest.approx(max(told.values()), rel=0.25)  # ours is the first-order term
+
+
 @pytest.mark.parametrize("user", [NEW_PERSON, None])
-@pytest.mark.parametrize("strategy", ["bald", "mes", "eubo"])
+@pytest.mark.parametrize("strategy", ["bald", "mes", "eubo", "epig"])
 @pytest.mark.parametrize(("items", "share"), [(60, 0.999), (400, 0.97)])
 def test_the_search_finds_what_scoring_every_pair_would(items, share, strategy, user):
     posterior = some_belief(items, thresholds=[0.8] if items < 100 else [])
     a, b = np.triu_indices(items, 1)
-    pairs = Belief(posterior, user).joint(np.arange(items)).moments(a, b)
+    pairs = Belief(posterior, user).joint(np.arange(items), strategy == "epig").moments(a, b)
     every = strategy_named(strategy, user is None).gain(posterior.likelihood, pairs)
     (question,) = ask(posterior, strategy=strategy, user=user)
     chosen = (a == min(question[:2])) & (b == max(question[:2]))
+    if strategy == "epig" and items > ALL_PAIRS_UP_TO:
+        share = 0.9  # it counts only the answers among the shortlist
     assert every[chosen] >= share * every.max()
 
 
 @pytest.mark.parametrize(
-    ("strategy", "user"), [("bald", NEW_PERSON), ("mes", NEW_PERSON), ("bald", None)]
+    ("strategy", "user"),
+    [("bald", NEW_PERSON), ("mes", NEW_PERSON), ("epig", NEW_PERSON), ("bald", None)],
 )
 def test_a_batch_is_not_copies_of_one_question(strategy, user):
     # Items 0 and 1 are twins, as are 2 and 3: four pairs ask the same, and are the best alone.

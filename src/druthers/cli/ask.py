@@ -30,7 +30,10 @@ def run(
     n: Annotated[int, typer.Option("-n", metavar="N", help="Pairs for each person.")] = 1,
     strategy: Annotated[
         str,
-        typer.Option(metavar="NAME", help="bald learns most; eubo finds a favourite; mes; random."),
+        typer.Option(
+            metavar="NAME",
+            help="bald learns tastes; epig, other answers; eubo finds a favourite; mes; random.",
+        ),
     ] = "bald",
     candidates: Annotated[
         str | None,

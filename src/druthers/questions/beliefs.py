@@ -1,7 +1,7 @@
 """What a question is to teach us: one person's utilities, or the population's mean."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -20,10 +20,16 @@ class Moments:
     variance: Floats  # of what we want to learn
     revealed: Floats  # the part of it that the batch's earlier questions will remove
     noise: Floats  # the variance between people, if it is the population that we want to learn
-    reach: Floats  # for the population, Σ over items of (their rank's covariance with it)²
+    reach: Floats  # s'Ss, with s the utilities' covariance with it, and S the stakes
 
     def take(self, chosen: Integers) -> "Moments":
         return Moments(*(values[chosen] for values in vars(self).values()))
+
+
+@lru_cache(maxsize=4)
+def all_pairs(items: int) -> tuple[Integers, Integers]:
+    first, second = np.triu_indices(items, 1)
+    return first, second
 
 
 def _of_differences(covariance: Floats, a: Integers, b: Integers) -> Floats:
@@ -46,19 +52,37 @@ def rank_slopes(mean: Floats, covariance: Floats) -> Floats:
     return np.asarray(slopes - np.diag(slopes.sum(axis=1)))
 
 
+def answer_stakes(likelihood: Likelihood, mean: Floats, covariance: Floats) -> Floats:
+    """(items, items): the Laplacian with J / (2 ln 2) on each pair, averaged over the pairs.
+
+    Two answers whose differences have the covariance w share about J J' w² / (2 ln 2) bits.
+    """
+    items = len(mean)
+    a, b = all_pairs(items)
+    stakes = np.zeros((items, items))
+    fall = shrinkage(likelihood, mean.take(a) - mean.take(b), _of_differences(covariance, a, b))
+    stakes[a, b] = stakes[b, a] = fall / (2.0 * np.log(2.0) * len(a))
+    return np.asarray(np.diag(stakes.sum(axis=1)) - stakes)
+
+
 class Joint:
     """The belief about a few items, which narrows as questions join a batch.
 
     Their answers are not known yet, so the mean stays and the covariance takes its expected fall.
+    `stakes` is the matrix S by which an error e in the utilities costs e'Se.
     """
 
     def __init__(
-        self, likelihood: Likelihood, mean: Floats, covariance: Floats, noise: Floats | None
+        self,
+        likelihood: Likelihood,
+        mean: Floats,
+        covariance: Floats,
+        noise: Floats | None,
+        stakes: Floats | None,
     ) -> None:
         self._likelihood, self._mean, self._noise = likelihood, mean, noise
         self._covariance = self._left = covariance
-        if noise is not None:  # the covariance of the ranks with the utilities
-            self._of_ranks = rank_slopes(mean, covariance) @ covariance
+        self._at_stake = None if stakes is None else stakes @ covariance
 
     def moments(self, a: Integers, b: Integers) -> Moments:
         variance = _of_differences(self._covariance, a, b)
@@ -67,7 +91,8 @@ class Joint:
             revealed = np.maximum(variance - _of_differences(self._left, a, b), 0.0)
         if self._noise is not None:
             noise = _of_differences(self._noise, a, b)
-            reach = _of_differences(self._of_ranks.T @ self._of_ranks, a, b)
+        if self._at_stake is not None:
+            reach = _of_differences(self._left @ self._at_stake, a, b)
         first = self._mean.take(a)
         return Moments(first, first - self._mean.take(b), variance, revealed, noise, reach)
 
@@ -77,8 +102,8 @@ class Joint:
         if self._noise is not None:
             variance += _of_differences(self._noise, *pair)
         fall = shrinkage(self._likelihood, self._mean[[a]] - self._mean[b], variance)
-        if self._noise is not None:
-            self._of_ranks -= fall * np.outer(self._of_ranks[:, a] - self._of_ranks[:, b], shared)
+        if self._at_stake is not None:
+            self._at_stake -= fall * np.outer(self._at_stake[:, a] - self._at_stake[:, b], shared)
         self._left = self._left - fall * np.outer(shared, shared)
 
 
@@ -104,22 +129,25 @@ class Belief:
     def moments(self, a: Integers, b: Integers) -> Moments:
         """For any pairs, with no items × items matrix."""
         lead, variance = self._differences(a, b)
-        zero = noise = reach = np.zeros(len(a))
+        zero = noise = np.zeros(len(a))
         if self.of_population:
             noise = np.minimum(self._posterior.population.personal_variance(a, b), variance)
             variance = variance - noise
-            # As if the two were independent of all others, among means that are normally spread.
-            place = (self.mean - self.mean.mean()) ** 2 / (
-                self.mean.var() + variance.mean() + 1e-12
-            )
-            reach = variance**2 * (np.exp(-place[a]) + np.exp(-place[b]))
+        # As if the two were independent of all others, among means that are normally spread.
+        place = (self.mean - self.mean.mean()) ** 2 / (self.mean.var() + variance.mean() + 1e-12)
+        reach = variance**2 * (np.exp(-place[a]) + np.exp(-place[b]))
         return Moments(self.mean[a], lead, variance, zero, noise, reach)
 
-    def joint(self, items: Integers) -> Joint:
+    def joint(self, items: Integers, for_answers: bool = False) -> Joint:
+        """At stake are the other answers if `for_answers`, or else the population's ranks."""
         mean, covariance = self._posterior.utilities(self._user, items)
         mean = mean - mean.max() if len(items) == self.items else self.mean[items]
+        stakes = answer_stakes(self.likelihood, mean, covariance) if for_answers else None
         if not self.of_population:
-            return Joint(self.likelihood, mean, covariance, None)
+            return Joint(self.likelihood, mean, covariance, None, stakes)
         root = self._posterior.population.mean_root[items]
         doubt = root @ root.T
-        return Joint(self.likelihood, mean, doubt, covariance - doubt)
+        if stakes is None:
+            slopes = rank_slopes(mean, doubt)
+            stakes = slopes.T @ slopes
+        return Joint(self.likelihood, mean, doubt, covariance - doubt, stakes)

@@ -1,12 +1,11 @@
 """A few items, and the open pairs among them, found without listing every pair."""
 
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from druthers._compiled.layout import Floats, Integers
-from druthers.questions.beliefs import Belief
+from druthers.questions.beliefs import Belief, all_pairs
 from druthers.questions.rules import keys
 from druthers.questions.strategies import Strategy
 
@@ -21,12 +20,6 @@ class Shortlist(NamedTuple):
     b: Integers
 
 
-@lru_cache(maxsize=4)
-def _all_pairs(items: int) -> tuple[Integers, Integers]:
-    first, second = np.triu_indices(items, 1)
-    return first, second
-
-
 def places(items: Integers, pairs: Integers) -> Integers:
     """(2, pairs) as places in the ascending `items`; pairs with any other item are left out."""
     found = items.searchsorted(pairs).clip(max=len(items) - 1)
@@ -35,7 +28,7 @@ def places(items: Integers, pairs: Integers) -> Integers:
 
 def among(items: Integers, closed: Integers) -> Shortlist:
     """Every pair of `items` but the (2, pairs) that are `closed`."""
-    (a, b), (first, second) = _all_pairs(len(items)), places(items, closed)
+    (a, b), (first, second) = all_pairs(len(items)), places(items, closed)
     is_open = np.ones((len(items), len(items)), np.bool_)
     is_open[first, second] = is_open[second, first] = False
     kept = is_open.take(a * len(items) + b)

@@ -10,7 +10,7 @@ from druthers.likelihoods import Likelihood
 from druthers.questions import gains
 from druthers.questions.beliefs import Moments
 
-STRATEGIES = ("bald", "mes", "random", "eubo")
+STRATEGIES = ("bald", "mes", "random", "eubo", "epig")
 
 Score = Callable[[Likelihood, Moments], Floats]
 
@@ -22,6 +22,7 @@ class Strategy:
     rough: Score
     at_random: bool = False
     seeks_best: bool = False
+    for_answers: bool = False  # whether the other answers are what is at stake
 
 
 def _information(likelihood: Likelihood, pairs: Moments) -> Floats:
@@ -33,7 +34,7 @@ def _share_explained(likelihood: Likelihood, pairs: Moments) -> Floats:
     return np.asarray((pairs.variance - pairs.revealed) * fall)
 
 
-def _fall_in_variance(likelihood: Likelihood, pairs: Moments) -> Floats:
+def _fall_in_cost(likelihood: Likelihood, pairs: Moments) -> Floats:
     variance = pairs.variance - pairs.revealed + pairs.noise
     return np.asarray(pairs.reach * gains.shrinkage(likelihood, pairs.lead, variance))
 
@@ -63,7 +64,9 @@ def strategy_named(name: str, of_population: bool) -> Strategy:
         return Strategy(_entropy_left, _rough_entropy_left)
     if name == "eubo":
         return Strategy(_better_of_two, _better_of_two, seeks_best=True)
+    if name == "epig":
+        return Strategy(_fall_in_cost, _fall_in_cost, for_answers=True)
     at_random = {"bald": False, "random": True}[name]
     if of_population:
-        return Strategy(_fall_in_variance, _fall_in_variance, at_random)
+        return Strategy(_fall_in_cost, _fall_in_cost, at_random)
     return Strategy(_information, _share_explained, at_random)
