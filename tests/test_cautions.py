@@ -55,6 +55,12 @@ def test_a_group_is_named_and_groups_need_not_meet(said):
     assert line.startswith("Where day is '2': The items fall into 2 groups")
 
 
+def test_many_groups_do_not_flood_the_screen(said):
+    days = [wins("ab", f"x{day}").assign(day=day) for day in range(5)]
+    lines = said(druthers.fit(pd.concat(days), by="day")).splitlines()
+    assert lines[3:] == ["There are more warnings where day is '3', '4'."]
+
+
 def test_a_model_of_only_the_largest_group_says_so(said):
     days = wins("ab", "bc").assign(day="1", weight=1), wins("ab").assign(day="2", weight=2)
     model = druthers.fit(pd.concat(days), by="day")  # one person cannot have two weights

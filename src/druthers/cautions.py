@@ -13,7 +13,7 @@ from druthers.storage.record import Record
 
 Caution = tuple[str, type[Warning]]
 
-_UNSETTLED = "The fit had not converged. An update with no new answers continues it."
+_MOST_OF_GROUPS = 3  # there may be hundreds, and these are said at every loading
 
 
 def standing(record: Record) -> list[Caution]:
@@ -24,15 +24,21 @@ def standing(record: Record) -> list[Caution]:
         for caution in _own(group):
             if caution not in whole:
                 names.setdefault(caution, []).append(name)
-    return whole + [
+    parts = [
         (f"Where {record.by} is {some(own)}: {text}", kind) for (text, kind), own in names.items()
     ]
+    if rest := list(names.values())[_MOST_OF_GROUPS:]:
+        others = list(dict.fromkeys(name for own in rest for name in own))
+        more = f"There are more warnings where {record.by} is {some(others)}."
+        parts[_MOST_OF_GROUPS:] = [(more, DruthersWarning)]
+    return whole + parts
 
 
 def _own(record: Record) -> Iterator[Caution]:
     yield from ((text, DruthersWarning) for text in (*record.warnings, *_islands(record)))
     if not record.fit.converged:
-        yield _UNSETTLED, ConvergenceWarning
+        remedy = " An update with no new answers continues it." if record.has_people else ""
+        yield f"The fit had not converged.{remedy}", ConvergenceWarning
 
 
 def _partial(record: Record) -> Iterator[Caution]:
