@@ -170,7 +170,7 @@ def workers():
     answers = answers_of(10_000, 100, 10)
     expected = druthers.fit(answers).ranking().set_index("item").score
     options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-    with LocalCluster(2, **options) as cluster, Client(cluster) as client:
+    with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
 
         def kill(passes, _):
             if passes == 8:

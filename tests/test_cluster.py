@@ -87,7 +87,7 @@ def test_new_workers_give_the_same_fit_outlive_ctrl_c_and_are_heard(
         assert all(worker.is_alive() for worker in workers)
 
     def compiling(cluster, answers):
-        cluster._client.run(lambda: logging.getLogger("druthers").info("Compiling"))
+        cluster._client.run(lambda: logging.getLogger("druthers").warning("Compiling"))
         return teams(cluster, answers)
 
     workers, teams = [], Cluster.teams

@@ -14,7 +14,9 @@ from scipy.stats import norm
 
 from druthers._compiled import network
 from druthers._compiled.layout import Effort, Prior
+from druthers._compiled.responses import Responses, add_responses
 from druthers.answers import Answers, Pairs, Sets, starts
+from druthers.inference.cholesky import mirror
 from druthers.inference.passes import Threads
 from druthers.inference.rows import constraints_of
 from druthers.inference.shards import (
@@ -65,8 +67,8 @@ class Person:
         """Also checks that every form in which the engine hands back G is the same G."""
         items = len(prior.mean)
         shard, summary = self.summary(prior, space, effort, information=True, blocks_up_to=items)
-        met, curvature = shard.rows.slot_item, summary.information
-        np.testing.assert_allclose(summary.blocks, curvature[np.ix_(met, met)].ravel())
+        met, curvature = shard.rows.slot_item, mirror(summary.information)
+        np.testing.assert_allclose(summary.blocks, curvature[np.ix_(met, met)].ravel(), atol=1e-9)
         np.testing.assert_allclose(summary.curvature, np.diag(curvature)[met], atol=1e-7)
         curved = (curvature @ prior.loadings)[met]
         np.testing.assert_allclose(summary.curved_loadings, curved, atol=1e-7)
@@ -126,7 +128,7 @@ def random_pairs(items, size, seed=0, users=1, plain=False, most_repeats=1):
 
 def assert_same(found, expected, tolerance=2e-6):
     for name, ours, theirs in zip(Solution._fields, found, expected, strict=True):
-        np.testing.assert_allclose(ours, theirs, rtol=0, atol=tolerance, err_msg=name)
+        np.testing.assert_allclose(ours, theirs, rtol=1e-8, atol=tolerance, err_msg=name)
 
 
 NO_PAIRS = Pairs.of([], [], [])
@@ -139,7 +141,7 @@ QUESTIONS = {
 }
 
 
-# Matrices are inverted by LAPACK from 81 rows, and multiplied by BLAS from 25.
+# Matrices are inverted by panels from 17 rows, and multiplied by BLAS from 65.
 @pytest.mark.parametrize(("items", "size"), [(2, 1), (7, 5), (6, 23), (40, 30), (110, 130)])
 @pytest.mark.parametrize(("rank", "dense"), [(0, False), (8, False), (0, True), (4, True)])
 def test_every_space_matches_the_dense_oracle(items, size, rank, dense):
@@ -358,7 +360,7 @@ def test_users_solved_together_are_solved_as_if_alone():
     assert {PAIR_SPACE, ITEM_SPACE} <= set(shard.space)
     np.testing.assert_allclose(summary.log_evidence, [one.log_evidence for one in alone], atol=1e-6)
     total = np.tensordot(answers.weight, [one.curvature for one in alone], 1)
-    np.testing.assert_allclose(summary.information, total, atol=1e-6)
+    np.testing.assert_allclose(summary.information, np.tril(total), atol=1e-6)
 
 
 def test_neither_shards_nor_threads_change_any_user():
@@ -370,3 +372,23 @@ def test_neither_shards_nor_threads_change_any_user():
     assert len(parts) > 1
     np.testing.assert_array_equal(np.concatenate(found), expected.slope)
     np.testing.assert_array_equal(split.sites.shift, whole.sites.shift)
+
+
+def test_the_slopes_in_thresholds_and_effects_match_finite_differences():
+    answers = Answers.of(pd.RangeIndex(6), pd.RangeIndex(9), random_pairs(9, 70, users=6))
+    shard, prior = Shard.whole(constraints_of(answers), False), random_prior(9)
+    prior = prior._replace(factor_mean=NO_MATRIX)
+
+    def solved(x):
+        bounds = Likelihood(thresholds=x[:2]).bounds
+        own = prior._replace(bounds=bounds, offset=shard.covariates @ x[2:])
+        return own, shard.solve(own, THOROUGH, cavities=True)
+
+    at = np.array([0.4, 1.3, *[0.3] * shard.covariates.shape[1]])
+    found = Responses.zeros(2, len(at) - 2)
+    add_responses(shard.rows, *solved(at), shard.covariates, found)
+    expected = [
+        (solved(at + step)[1].log_evidence - solved(at - step)[1].log_evidence).sum() / 2e-3
+        for step in 1e-3 * np.eye(len(at))
+    ]
+    np.testing.assert_allclose([*found.threshold_slope, *found.effect_slope], expected, atol=2e-3)

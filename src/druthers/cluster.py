@@ -57,7 +57,6 @@ class Cluster:
 def _prepare_worker() -> None:
     # Ctrl-C reaches every process of a terminal, and the workers must outlive it.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    logging.getLogger("druthers").setLevel(logging.INFO)
 
 
 @contextmanager

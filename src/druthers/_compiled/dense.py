@@ -1,6 +1,6 @@
 """Dense algebra in place, on matrices whose width is a whole number of registers."""
 
-import math
+from typing import Any
 
 import numpy as np
 
@@ -13,17 +13,18 @@ from druthers._compiled.lanes import (
     multiply_add,
     splat,
     store,
+    times,
+    transposed_tile,
 )
 from druthers._compiled.layout import Floats
 
 _dgemm = fortran("cython_blas", "dgemm")
-_dpotrf = fortran("cython_lapack", "dpotrf")
-_dpotri = fortran("cython_lapack", "dpotri")
-_PLAIN, _TRANSPOSED, _UPPER = (np.uint8(ord(letter)) for letter in "NTU")
+_PLAIN, _TRANSPOSED = (np.uint8(ord(letter)) for letter in "NT")
 
-# Below these sizes the libraries' call overhead outweighs their blocking.
-_BLAS_PRODUCT = 24**3
-_LAPACK_SIZE = 80
+# Up to this size, the library's packing costs more than its blocking gains.
+_BLAS_SIZE = 64
+
+Tile = tuple[Any, Any, Any, Any]  # four registers
 
 
 @inlined
@@ -50,9 +51,9 @@ def add_row(target: Floats, row: int, scale: float, source: Floats, source_row: 
 @inlined
 def set_row(target: Floats, row: int, scale: float, source: Floats, source_row: int) -> None:
     """target[row] = scale * source[source_row]"""
-    factor, zero = splat(scale), splat(0.0)
+    factor = splat(scale)
     for column in range(0, target.shape[1], LANES):
-        store(target, row, column, multiply_add(factor, load(source, source_row, column), zero))
+        store(target, row, column, times(factor, load(source, source_row, column)))
 
 
 @inlined
@@ -64,10 +65,78 @@ def dot_rows(left: Floats, left_row: int, right: Floats, right_row: int) -> floa
 
 
 @inlined
+def transpose_tile(
+    source: Floats, row: int, column: int, target: Floats, to_row: int, to_column: int
+) -> None:
+    a, b = load(source, row, column), load(source, row + 1, column)
+    a, b, c, d = transposed_tile(a, b, load(source, row + 2, column), load(source, row + 3, column))
+    store(target, to_row, to_column, a)
+    store(target, to_row + 1, to_column, b)
+    store(target, to_row + 2, to_column, c)
+    store(target, to_row + 3, to_column, d)
+
+
+@inlined
 def transpose(matrix: Floats, out: Floats) -> None:
-    for row in range(matrix.shape[0]):
-        for column in range(matrix.shape[1]):
-            out[column, row] = matrix[row, column]
+    """The rows of `matrix` are padded too."""
+    for row in range(0, matrix.shape[0], LANES):
+        for column in range(0, matrix.shape[1], LANES):
+            transpose_tile(matrix, row, column, out, column, row)
+
+
+@inlined
+def load_tile(matrix: Floats, row: int, column: int, kept: bool) -> Tile:
+    if not kept:
+        return splat(0.0), splat(0.0), splat(0.0), splat(0.0)
+    top = load(matrix, row, column), load(matrix, row + 1, column)
+    return *top, load(matrix, row + 2, column), load(matrix, row + 3, column)
+
+
+@inlined
+def store_tile(matrix: Floats, row: int, column: int, tile: Tile) -> None:
+    store(matrix, row, column, tile[0])
+    store(matrix, row + 1, column, tile[1])
+    store(matrix, row + 2, column, tile[2])
+    store(matrix, row + 3, column, tile[3])
+
+
+@inlined
+def _add_outer(tile: Tile, left: Floats, row: int, k: int, turned: bool, line: Any) -> Tile:
+    """tile + left[row : row + 4, k] ⊗ line, or the same with `left` transposed."""
+    if turned:
+        a, b, c, d = left[k, row], left[k, row + 1], left[k, row + 2], left[k, row + 3]
+    else:
+        a, b, c, d = left[row, k], left[row + 1, k], left[row + 2, k], left[row + 3, k]
+    top = multiply_add(splat(a), line, tile[0]), multiply_add(splat(b), line, tile[1])
+    return *top, multiply_add(splat(c), line, tile[2]), multiply_add(splat(d), line, tile[3])
+
+
+@inlined
+def product(
+    left: Floats, right: Floats, inner: int, out: Floats, turned: bool, onto_triangle: bool
+) -> None:
+    """out = left @ right, with `left` transposed if `turned`; or add that to the lower tiles.
+
+    Two tiles go at a time, since eight sums in flight keep the multipliers busy.
+    """
+    for strip in range(out.shape[0] // LANES):
+        row = strip * LANES
+        tiles = strip + 1 if onto_triangle else out.shape[1] // LANES
+        for pair in range(tiles // 2):
+            column = 2 * LANES * pair
+            first = load_tile(out, row, column, onto_triangle)
+            second = load_tile(out, row, column + LANES, onto_triangle)
+            for k in range(inner):
+                first = _add_outer(first, left, row, k, turned, load(right, k, column))
+                second = _add_outer(second, left, row, k, turned, load(right, k, column + LANES))
+            store_tile(out, row, column, first)
+            store_tile(out, row, column + LANES, second)
+        if tiles % 2:
+            column = (tiles - 1) * LANES
+            first = load_tile(out, row, column, onto_triangle)
+            for k in range(inner):
+                first = _add_outer(first, left, row, k, turned, load(right, k, column))
+            store_tile(out, row, column, first)
 
 
 @lean
@@ -75,66 +144,19 @@ def multiply(left: Floats, right: Floats, out: Floats) -> None:
     """out = left @ right. The rows of `out` are padded too."""
     rows, width = out.shape
     inner = right.shape[0]
-    if rows * width * inner > _BLAS_PRODUCT:
+    if min(width, inner) > _BLAS_SIZE:
         shape = (_PLAIN, _PLAIN, width, rows, inner)
         _dgemm((*shape, 1.0, right, width, left, left.shape[1], 0.0, out, width))
-        return
-    for row in range(0, rows, 4):
-        for column in range(0, width, LANES):
-            a = b = c = d = splat(0.0)
-            for k in range(inner):
-                shared = load(right, k, column)
-                a = multiply_add(splat(left[row, k]), shared, a)
-                b = multiply_add(splat(left[row + 1, k]), shared, b)
-                c = multiply_add(splat(left[row + 2, k]), shared, c)
-                d = multiply_add(splat(left[row + 3, k]), shared, d)
-            store(out, row, column, a)
-            store(out, row + 1, column, b)
-            store(out, row + 2, column, c)
-            store(out, row + 3, column, d)
+    else:
+        product(left, right, inner, out, False, False)
 
 
 @lean
 def multiply_transposed(left: Floats, right: Floats, inner: int, out: Floats) -> None:
-    """out = left[:inner].T @ right[:inner]"""
+    """out = left[:inner].T @ right[:inner], or as much of its corner as `out` holds."""
     rows, width = out.shape
-    if rows > 0 and width > 0:
+    if width and inner * width > _BLAS_SIZE**2:
         shape = (_PLAIN, _TRANSPOSED, width, rows, inner)
         _dgemm((*shape, 1.0, right, right.shape[1], left, left.shape[1], 0.0, out, width))
-
-
-@lean
-def invert(matrix: Floats, size: int) -> float:
-    """Invert the positive definite matrix[:size, :size]; return its log determinant.
-
-    The padding must be zero. The result is NaN if the matrix is not positive definite.
-    """
-    width = matrix.shape[1]
-    log_determinant = 0.0
-    if size > _LAPACK_SIZE:
-        if _dpotrf((_UPPER, size, matrix, width, 0)) != 0:
-            return math.nan
-        for row in range(size):
-            log_determinant += 2.0 * math.log(matrix[row, row])
-        _dpotri((_UPPER, size, matrix, width, 0))
-        for row in range(size):
-            for column in range(row):
-                matrix[column, row] = matrix[row, column]
-        return log_determinant
-    determinant = 1.0
-    for k in range(size):  # Gauss-Jordan; positive definite matrices need no pivoting
-        pivot = matrix[k, k]
-        if not pivot > 0.0:
-            return math.nan
-        determinant *= pivot
-        if not 1e-100 < determinant < 1e100:
-            log_determinant += math.log(determinant)
-            determinant = 1.0
-        matrix[k, k] = 1.0
-        set_row(matrix, k, 1.0 / pivot, matrix, k)
-        for row in range(size):
-            if row != k:
-                factor = matrix[row, k]
-                add_row(matrix, row, -factor, matrix, k)
-                matrix[row, k] = -factor / pivot
-    return log_determinant + math.log(determinant)
+    else:
+        product(left, right, inner, out, True, False)

@@ -13,13 +13,13 @@ from druthers._compiled.dense import (
     add_row,
     clear,
     dot_rows,
-    invert,
     multiply,
     multiply_transposed,
     padded,
     set_row,
     transpose,
 )
+from druthers._compiled.inverse import invert
 from druthers._compiled.jit import inlined, kernel, lean, routine
 from druthers._compiled.lanes import LANES, lane_sum, load, multiply_add, splat
 from druthers._compiled.layout import (

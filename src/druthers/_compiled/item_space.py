@@ -9,12 +9,12 @@ from druthers._compiled.dense import (
     add_row,
     clear,
     dot_rows,
-    invert,
     multiply,
     padded,
     set_row,
     transpose,
 )
+from druthers._compiled.inverse import invert
 from druthers._compiled.jit import inlined, kernel, lean
 from druthers._compiled.lanes import view
 from druthers._compiled.layout import Effort, Floats, Integers, Prior, Rows, Sites, Summary

@@ -26,7 +26,7 @@ class _CompileNotice(event.Listener):
     def on_start(self, happening: event.Event) -> None:
         if not self.said and happening.data["dispatcher"].__module__.startswith(__package__):
             self.said = True
-            logging.getLogger("druthers").info(
+            logging.getLogger("druthers").warning(
                 "Compiling the engine, which takes up to a minute. Later runs reuse it."
             )
 

@@ -14,6 +14,7 @@ from numba.extending import get_cython_function_address, intrinsic, models, regi
 
 LANES = 4
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
+_MATRIX = types.Array(types.float64, 2, "C")
 
 
 class _LanesType(types.Type):
@@ -83,6 +84,14 @@ def multiply_add(_: Any, left: Any, right: Any, addend: Any) -> Any:
 
 
 @intrinsic
+def times(_: Any, left: Any, right: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.fmul(*args)
+
+    return _lanes(_lanes, _lanes), generate
+
+
+@intrinsic
 def lane_sum(_: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         a, b, c, d = (builder.extract_element(args[0], ir.IntType(32)(i)) for i in range(LANES))
@@ -92,24 +101,58 @@ def lane_sum(_: Any, value: Any) -> Any:
 
 
 @intrinsic
-def view(_: Any, buffer: Any, rows: Any, width: Any) -> Any:
-    """The start of a buffer as a matrix. The caller keeps the buffer alive."""
-    kind = types.Array(types.float64, 2, "C")
+def transposed_tile(_: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    """The columns of the matrix with these four rows."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        matrix = context.make_array(kind)(context, builder)
-        double = context.get_constant(types.intp, 8)
-        context.populate_array(
-            matrix,
-            data=context.make_array(buffer)(context, builder, args[0]).data,
-            shape=args[1:],
-            strides=[builder.mul(args[2], double), double],
-            itemsize=double,
-            meminfo=None,
-        )
-        return matrix._getvalue()
+        def pick(left: Any, right: Any, lanes: list[int]) -> Any:
+            mask = ir.Constant(ir.VectorType(ir.IntType(32), LANES), lanes)
+            return builder.shuffle_vector(left, right, mask)
 
-    return kind(buffer, types.intp, types.intp), generate
+        woven = [
+            [pick(args[top], args[top + 1], [odd, odd + 4, odd + 2, odd + 6]) for top in (0, 2)]
+            for odd in (0, 1)
+        ]
+        columns = [pick(x, y, [k, k + 1, k + 4, k + 5]) for k in (0, 2) for x, y in woven]
+        return context.make_tuple(builder, signature.return_type, columns)
+
+    return types.UniTuple(_lanes, LANES)(*[_lanes] * LANES), generate
+
+
+def _matrix(context: Any, builder: Any, data: Any, rows: Any, width: Any) -> Any:
+    matrix = context.make_array(_MATRIX)(context, builder)
+    double = context.get_constant(types.intp, 8)
+    strides = [builder.mul(width, double), double]
+    context.populate_array(
+        matrix, data=data, shape=[rows, width], strides=strides, itemsize=double, meminfo=None
+    )
+    return matrix._getvalue()
+
+
+@intrinsic
+def view(_: Any, buffer: Any, rows: Any, width: Any) -> Any:
+    """The start of a buffer as a matrix. The caller keeps the buffer alive."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data = context.make_array(buffer)(context, builder, args[0]).data
+        return _matrix(context, builder, data, *args[1:])
+
+    return _MATRIX(buffer, types.intp, types.intp), generate
+
+
+def stack_of(capacity: int) -> Any:
+    """A function from a shape to a matrix of at most this size, on its caller's stack."""
+
+    @intrinsic
+    def on_stack(_: Any, rows: Any, width: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            space = cgutils.alloca_once(builder, _VECTOR, size=capacity // LANES)
+            data = builder.bitcast(space, ir.DoubleType().as_pointer())
+            return _matrix(context, builder, data, *args)
+
+        return _MATRIX(types.intp, types.intp), generate
+
+    return on_stack
 
 
 def fortran(module: str, name: str) -> Any:

@@ -76,6 +76,6 @@ class Summary(NamedTuple):
     curved_loadings: Floats  # (slots, rank) G @ loadings
     cavity_mean: Floats  # (rows,) optional, without the offset
     cavity_variance: Floats  # (rows,) optional
-    information: Floats  # (items, items) optional, the weighted sum of every G
+    information: Floats  # (items, items) optional, the lower half of the weighted sum of G
     blocks: Floats  # optional, each user's G, flat
     block_start: Integers  # (users + 1,); a user whose block is empty is skipped

@@ -1,7 +1,10 @@
 """Reading one user's prior, and writing their summary."""
 
+import numpy as np
+
 from druthers._compiled.dense import dot_rows
 from druthers._compiled.jit import inlined, lean
+from druthers._compiled.lanes import LANES, load, store, view
 from druthers._compiled.layout import Floats, Prior, Rows, Summary
 
 
@@ -19,17 +22,21 @@ def wants_block(summary: Summary, user: int) -> bool:
 
 @lean
 def write_curvature(rows: Rows, summary: Summary, user: int, curvature: Floats) -> None:
-    """Hand a user's whole G to whichever optional outputs want it."""
+    """Hand a user's whole G to whichever optional outputs want it; to the sum, its lower half."""
     start = rows.slot_start[user]
     slots = rows.slot_start[user + 1] - start
     if summary.information.size:
         weight = rows.weight[user]
+        items = rows.slot_item[start : start + slots]  # ascending
         for i in range(slots):
-            line = summary.information[rows.slot_item[start + i]]
-            for j in range(slots):
-                line[rows.slot_item[start + j]] += weight * curvature[i, j]
+            line = summary.information[items[i]]
+            for j in range(i + 1):
+                line[np.uint32(items[j])] += weight * curvature[i, j]
     if wants_block(summary, user):
-        block = summary.block_start[user]
+        block = view(summary.blocks[summary.block_start[user] :], slots, slots)
+        whole = slots & -LANES
         for i in range(slots):
-            for j in range(slots):
-                summary.blocks[block + i * slots + j] = curvature[i, j]
+            for j in range(0, whole, LANES):
+                store(block, i, j, load(curvature, i, j))
+            for j in range(whole, slots):
+                block[i, j] = curvature[i, j]

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from druthers._compiled.dense import add_row, invert, multiply, padded, set_row
+from druthers._compiled.dense import add_row, multiply, padded, set_row
+from druthers._compiled.inverse import invert
 from druthers._compiled.jit import inlined, lean, routine
 from druthers._compiled.lanes import view
 from druthers._compiled.layout import Floats, Integers

@@ -12,12 +12,12 @@ from druthers._compiled.dense import (
     add_row,
     clear,
     dot_rows,
-    invert,
     multiply,
     padded,
     set_row,
     transpose,
 )
+from druthers._compiled.inverse import invert
 from druthers._compiled.jit import inlined, kernel, lean
 from druthers._compiled.lanes import view
 from druthers._compiled.layout import Effort, Floats, Integers, Prior, Rows, Sites, Summary
@@ -107,7 +107,8 @@ def _summarise(
     """g = B'e and G = B'EB."""
     start, slot = rows.row_start[user], rows.slot_start[user]
     size, slots = rows.row_start[user + 1] - start, rows.slot_start[user + 1] - slot
-    by_slot = view(work[2], slots, inverse.shape[1])
+    width = inverse.shape[1]
+    by_slot = view(work[2], padded(slots), width)
     clear(by_slot)
     for i in range(size):
         add_row(by_slot, rows.first[start + i], 1.0, inverse, i)
@@ -119,12 +120,9 @@ def _summarise(
         summary.curvature[slot + first] += by_slot[first, i]
         summary.curvature[slot + second] -= by_slot[second, i]
     if summary.information.size or wants_block(summary, user):
-        by_row, curvature = view(work[3], size, padded(slots)), view(work[4], slots, padded(slots))
-        clear(by_row)
+        by_row, curvature = view(work[3], width, padded(slots)), view(work[4], slots, padded(slots))
+        transpose(by_slot, by_row)
         clear(curvature)
-        for i in range(size):
-            for j in range(slots):
-                by_row[i, j] = by_slot[j, i]
         for i in range(size):
             add_row(curvature, rows.first[start + i], 1.0, by_row, i)
             add_row(curvature, rows.second[start + i], -1.0, by_row, i)

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from druthers._compiled.dense import add_row, clear, dot_rows, invert, set_row
+from druthers._compiled.dense import add_row, clear, dot_rows, multiply_transposed, set_row
+from druthers._compiled.inverse import invert
 from druthers._compiled.jit import inlined, kernel, lean
 from druthers._compiled.lanes import LANES, load, multiply_add, store
 from druthers._compiled.layout import Floats, Prior, Rows, Summary
@@ -12,6 +13,8 @@ from druthers._compiled.layout import Floats, Prior, Rows, Summary
 # Lines of the workspace that is as wide as the factors, and of the one as wide as the loadings.
 _TASTE, _INFLATION, _CORRECTION, _SQUARED_TASTE = range(4)
 _FORCE, _CERTAINTY = range(2)
+# V'GV, those two workspaces, and the loadings of the items that a user met.
+_Work = tuple[Floats, Floats, Floats, Floats]
 
 
 class Doubt(NamedTuple):
@@ -47,6 +50,12 @@ class Sums(NamedTuple):
     certainty: Floats  # (2, rank) diag F'GF, and its square
     used_certainty: Floats  # (1,) tr F'ℓGF
 
+    @classmethod
+    def zeros(cls, items: int, rank: int, factors: int) -> "Sums":
+        square = factors, factors
+        by_item = [items] * 5 + [(items, rank), (items, factors)]
+        return cls(*map(np.zeros, [*by_item, square, factors, square, (2, rank), 1]))
+
 
 @inlined
 def _discount(tastes: Tastes, user: int, echo: float, gram: Floats, narrow: Floats) -> None:
@@ -79,13 +88,12 @@ def _infer_taste(
     tastes: Tastes,
     sums: Sums,
     user: int,
-    work: tuple[Floats, Floats, Floats],
+    work: _Work,
 ) -> None:
     """Find the user's u, and correct their g to match."""
-    gram, narrow, wide = work
+    gram, narrow, wide, met = work
     curved, loadings = summary.curved_loadings, prior.loadings
     begin, end = rows.slot_start[user], rows.slot_start[user + 1]
-    clear(gram)
     clear(narrow)
     clear(wide)
     set_row(narrow, _TASTE, 1.0, prior.factor_mean, user)
@@ -96,12 +104,11 @@ def _infer_taste(
         echo += doubt.leaning * doubt.mean[item] * summary.curvature[slot]
         inflation = doubt.reaction_share * summary.curvature[slot]
         add_row(narrow, _INFLATION, inflation, doubt.factors, item)
-        for d in range(gram.shape[0]):
-            add_row(gram, d, loadings[item, d], curved, slot)
         for k in range(0, wide.shape[1], LANES):
-            total = load(wide, _CERTAINTY, k)
-            total = multiply_add(load(loadings, item, k), load(curved, slot, k), total)
-            store(wide, _CERTAINTY, k, total)
+            own, total = load(loadings, item, k), load(wide, _CERTAINTY, k)
+            store(wide, _CERTAINTY, k, multiply_add(own, load(curved, slot, k), total))
+            store(met, slot - begin, k, own)
+    multiply_transposed(met, curved[begin:end], end - begin, gram)
     for d in range(gram.shape[0]):
         add_row(sums.factor_gram, d, rows.weight[user], gram, d)
     if gram.size:
@@ -130,9 +137,9 @@ def _add_up(
     doubt: Doubt,
     tastes: Tastes,
     sums: Sums,
-    work: tuple[Floats, Floats, Floats],
+    work: _Work,
 ) -> None:
-    _, narrow, wide = work
+    _, narrow, wide, _ = work
     curved = summary.curved_loadings
     for user in range(rows.weight.size):
         weight = rows.weight[user]
@@ -170,5 +177,9 @@ def add_up(
 ) -> None:
     """Add every user to `sums`, and update `tastes`. `spread` is each slot's (G²)ᵢᵢ / Gᵢᵢ²."""
     factors, rank = doubt.factors.shape[1], prior.loadings.shape[1]
-    work = np.empty((factors, factors)), np.empty((4, factors)), np.empty((2, rank))
+    most = 0
+    for user in range(rows.weight.size):
+        most = max(most, rows.slot_start[user + 1] - rows.slot_start[user])
+    gram, met = np.empty((factors, factors)), np.empty((most, rank))
+    work = gram, np.empty((4, factors)), np.empty((2, rank)), met
     _add_up(rows, prior, summary, spread, doubt, tastes, sums, work)

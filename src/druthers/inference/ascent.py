@@ -24,9 +24,12 @@ class Direction(NamedTuple):
 Directions = dict[str, Direction]
 
 
+def _limited(step: Floats | float) -> Floats:
+    return np.minimum(np.maximum(step, -_LONGEST_STEP), _LONGEST_STEP)  # quicker than np.clip
+
+
 def newton(slope: Floats | float, curvature: Floats | float) -> Direction:
-    slope = np.asarray(slope)
-    return Direction(slope, np.clip(slope / curvature, -_LONGEST_STEP, _LONGEST_STEP))
+    return Direction(np.asarray(slope), _limited(slope / curvature))
 
 
 def variance_direction(
@@ -107,8 +110,7 @@ def ascend(
             gain = {name: 0.5 * value for name, value in gain.items()}
             velocity = {name: 0.0 * value for name, value in velocity.items()}
         for name, (_, step) in directions.items():
-            step = velocity[name] + gain[name] * step
-            velocity[name] = np.clip(step, -_LONGEST_STEP, _LONGEST_STEP)
+            velocity[name] = _limited(velocity[name] + gain[name] * step)
         parameters = {name: value + velocity[name] for name, value in parameters.items()}
     if last is not None:
         objective.directions(last[0])

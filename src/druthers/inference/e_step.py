@@ -9,6 +9,7 @@ from scipy import linalg, sparse
 from druthers._compiled.layout import Effort, Floats, Integers, Prior, Rows, Summary
 from druthers.answers import spans
 from druthers.gaussian import DRAWS, FEW_ITEMS, conjugate_gradients, pad, symmetric_root
+from druthers.inference.cholesky import mirror
 from druthers.inference.passes import Threads
 from druthers.inference.shards import NO_MATRIX, NOTHING, Shard
 from druthers.likelihoods import Likelihood
@@ -104,7 +105,11 @@ def _solve_all(
         log_evidence += own_evidence
         slopes.append(own_slopes)
         total += information
-    return log_evidence, np.concatenate(slopes), sparse.csr_array(total)
+    return (
+        log_evidence,
+        np.concatenate(slopes),
+        sparse.csr_array(mirror(total) if filled else total),
+    )
 
 
 def expect(shard: Shard, normal: Normal, effort: Effort, threads: Threads) -> Moments:

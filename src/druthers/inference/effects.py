@@ -22,7 +22,7 @@ def with_deviations(model: Scales, x: Parameters, mean_root: Floats) -> tuple[Li
     goes with the items can hardly be told from their quality.
     """
     likelihood, responses = model.likelihood(x), model.totals.responses
-    scale_variance = 1.0 / (responses.scale_curvature + 1.0)
+    scale_variance = 1.0 / (responses.scale_curvature[0] + 1.0)
     threshold_variance = np.diag(
         np.linalg.inv(responses.threshold_curvature + np.eye(len(likelihood.thresholds)))
     )

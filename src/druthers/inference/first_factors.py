@@ -18,7 +18,7 @@ def _growing_axes(model: Hierarchy) -> tuple[Floats, Floats]:
     slopes = sparse.vstack(list(model.crowd.map(Party.slopes, model.broadcast)))
     slopes = sparse.csr_array(slopes @ sparse.diags_array(unit))
     if model.broadcast.information:
-        expected = unit[:, None] * model.totals.information * unit
+        expected = unit[:, None] * model.information * unit
         return np.linalg.eigh((slopes.T @ slopes).toarray() - expected)
     # Subspace iteration, from a start that does not depend on the items' order.
     axes = slopes.T @ np.random.default_rng(0).standard_normal((slopes.shape[0], 2 * model.factors))

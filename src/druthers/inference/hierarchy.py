@@ -12,6 +12,7 @@ from druthers._compiled.sums import Doubt
 from druthers.gaussian import FEW_ITEMS
 from druthers.inference.ascent import Direction, Directions, Parameters, newton, variance_direction
 from druthers.inference.census import Census
+from druthers.inference.cholesky import mirror
 from druthers.inference.column_prior import ColumnPosterior, ColumnPrior
 from druthers.inference.party import Broadcast
 from druthers.inference.scales import VAGUE, Scales
@@ -48,6 +49,7 @@ class Hierarchy(Scales):
         self.answers_at_start = census.answers
         self.variance = np.zeros((self.items, self.factors + 1))
         self.prior: ColumnPrior
+        self.information: Floats  # Σ G, when items are few
         typical = np.log([_TYPICAL_MEAN_VARIANCE] + [_TYPICAL_FACTOR_VARIANCE] * self.factors)
         self.start |= self.tastes.start | {
             "columns": np.zeros((self.items, self.factors + 1)),
@@ -78,8 +80,9 @@ class Hierarchy(Scales):
             information=self.items <= FEW_ITEMS,
         )
 
-    def _directions(self, x: Parameters, *_: object) -> Directions:
+    def _directions(self, x: Parameters) -> Directions:
         sums, scale, columns = self.totals.sums, np.exp(x["scale"]), x["columns"]
+        self.information = mirror(self.totals.information)
         sums.loading_slope[:] -= 2.0 * self._variance_cost * self.broadcast.prior.loadings
         sums.squared_slope[:] -= 2.0 * self._variance_cost
         slope = scale * np.column_stack([sums.slope, sums.loading_slope[:, : self.factors]])
@@ -96,7 +99,7 @@ class Hierarchy(Scales):
         self._rescale_leverage(freedom)
 
         smooth_fit = np.sum(np.square(prior.basis @ weights) / prior.rough)
-        directions = super()._directions(
+        directions = self._scale_directions(
             x,
             scale_slope=np.vdot(slope, columns) - freedom,
             column_slope=pull @ weights.T + posterior.basis_slope,
@@ -126,7 +129,7 @@ class Hierarchy(Scales):
         used = self.broadcast.prior.residual @ sums.used_curvature + sums.used_certainty[0]
         counted = min(used / self.leverage_boost / max(freedom, 1e-9), 1.0)
         if counted > 0.0:
-            moving = 1.0 - responses.noise_precision / responses.site_precision
+            moving = responses.unlimited_share
             self.leverage_boost = min(1.0 + (1.0 - counted) * moving / counted, 4.0)
 
     def _item_residuals(self, x: Parameters) -> Directions:
@@ -147,7 +150,7 @@ class Hierarchy(Scales):
         mean = x["columns"][:, 0]
         stiffness = np.square(mean) @ (curvature[:, 1] + _GUARD * curvature[:, 0])
         if self.broadcast.information:  # the diagonal overstates how firmly a smooth μ is seen
-            whole = np.exp(2.0 * x["scale"]) * mean @ self.totals.information @ mean
+            whole = np.exp(2.0 * x["scale"]) * mean @ self.information @ mean
             stiffness *= whole / (np.square(mean) @ curvature[:, 0] + 1e-9)
         # Leaning makes μ's curvature grow, which costs evidence as a prior on the leaning would.
         precision = self.variance[:, 0] @ curvature[:, 1] + _LEANING_WIDTH**-2
@@ -178,7 +181,7 @@ class Hierarchy(Scales):
     def mean_precision(self, x: Parameters) -> Floats:
         """Of μ's posterior, when items are few."""
         prior = self.prior.first().split(np.eye(self.items))[1]
-        return np.asarray(np.exp(2.0 * x["scale"]) * self.totals.information + prior)
+        return np.asarray(np.exp(2.0 * x["scale"]) * self.information + prior)
 
 
 def _column_variance(log_variance: Floats, fit: Floats, freedom: Floats) -> Direction:

@@ -4,13 +4,17 @@ import numpy as np
 from scipy import sparse
 
 from druthers._compiled.layout import Floats
+from druthers._compiled.stars import Stars, add_couplings, add_noise
 from druthers.gaussian import DRAWS, conjugate_gradients, symmetric_root
 from druthers.inference.ascent import Parameters
 from druthers.inference.hierarchy import Hierarchy
 from druthers.inference.party import Party
+from druthers.inference.passes import Threads
+
+_AT_ONCE = 40  # draws that one thread solves for; each takes one bit of a random integer
 
 
-def mean_root(hierarchy: Hierarchy, x: Parameters, seed: int) -> Floats:
+def mean_root(hierarchy: Hierarchy, x: Parameters, seed: int, threads: Threads) -> Floats:
     """A root of μ's covariance: exact when items are few, else draws by perturbing and solving."""
     scale = np.exp(x["scale"])
     if hierarchy.broadcast.information:
@@ -19,25 +23,23 @@ def mean_root(hierarchy: Hierarchy, x: Parameters, seed: int) -> Floats:
         )
     random, prior = np.random.default_rng(seed), hierarchy.prior.first()
     parts = hierarchy.crowd.map(Party.stars, hierarchy.broadcast)
-    stars = sparse.csr_array(sparse.vstack(list(parts))) * scale**2
-    diagonal, totals = stars.sum(axis=0), stars.sum(axis=1).clip(1e-300)
-    # Σ G ≈ diag - hubs' hubs, where each star's centre has been eliminated.
-    hubs = sparse.diags_array(totals**-0.5) @ stars
+    joined = sparse.csr_array(sparse.vstack(list(parts)))
+    start, item = (part.astype(np.int64) for part in (joined.indptr, joined.indices))
+    stars, basis = Stars(start, item, joined.data * scale**2), prior.basis
+    diagonal = np.bincount(stars.item, stars.conductance, hierarchy.items)
 
     def precision(columns: Floats) -> Floats:
-        stiff = diagonal[:, None] * columns + prior.split(columns)[1]
-        return np.asarray(stiff - hubs.T @ (hubs @ columns))
+        image = diagonal[:, None] * columns + prior.split(columns)[1]
+        add_couplings(stars, columns, image)
+        return np.asarray(image)
 
-    basis = prior.basis
-    draws = np.sqrt(prior.smooth) * basis @ random.standard_normal((basis.shape[1], DRAWS))
-    draws += np.sqrt(prior.rough) * random.standard_normal(draws.shape)
-    noise = prior.split(draws)[1]
-    arms = stars.tocoo()
-    for column in range(DRAWS):  # independent noise on each arm, less what its centre takes up
-        push = np.sqrt(arms.data) * random.standard_normal(arms.nnz)
-        taken = np.bincount(arms.row, push, len(totals)) / totals
-        noise[:, column] += np.bincount(arms.col, push, len(diagonal)) - stars.T @ taken
-    draws = conjugate_gradients(precision, diagonal + 1.0 / prior.rough, noise, tolerance=1e-3)
+    def draw(random: np.random.Generator) -> Floats:
+        noise = np.sqrt(prior.smooth) * basis @ random.standard_normal((basis.shape[1], _AT_ONCE))
+        noise = prior.split(noise + np.sqrt(prior.rough) * random.standard_normal(noise.shape))[1]
+        add_noise(stars, random.integers(2**_AT_ONCE, size=len(stars.item)), noise)
+        return conjugate_gradients(precision, diagonal + 1.0 / prior.rough, noise, tolerance=1e-3)
+
+    draws = np.hstack(list(threads.map(draw, random.spawn(DRAWS // _AT_ONCE))))
 
     # Stars cannot see that people's factors absorb a shift along V; add the variance they miss.
     factors = hierarchy.loadings(x)

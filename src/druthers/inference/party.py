@@ -8,8 +8,8 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from druthers._compiled.layout import THRESHOLD, Effort, Floats, Integers, Prior, Summary
+from druthers._compiled.responses import Responses, add_responses
 from druthers._compiled.sums import Doubt, Sums, Tastes, add_up
-from druthers.inference.responses import Responses, responses_of
 from druthers.inference.shards import NOTHING, PAIR_SPACE, Shard
 
 _USUAL_EFFORT = Effort(sweeps=8, tolerance=0.003)
@@ -31,7 +31,7 @@ class Totals(NamedTuple):
     log_evidence: float
     threshold_variance_slope: float
     taste_weight_slope: Floats  # (user features, factors)
-    information: Floats
+    information: Floats  # the lower half of Σ G
     sums: Sums
     responses: Responses
 
@@ -81,22 +81,15 @@ class Party:
     @np.errstate(all="ignore")  # the ascent checks the result
     def totals(self, broadcast: Broadcast) -> Totals:
         prior, summary = self._solve(broadcast, broadcast.effort)
-        rows, (items, rank), factors = (
+        rows, covariates, (items, rank) = (
             self.shard.rows,
+            self.shard.covariates,
             prior.loadings.shape,
-            self.tastes.mean.shape[1],
         )
-        shapes = [items] * 5 + [
-            (items, rank),
-            (items, factors),
-            (factors, factors),
-            factors,
-            (factors, factors),
-            (2, rank),
-            1,
-        ]
-        sums = Sums(*map(np.zeros, shapes))
+        sums = Sums.zeros(items, rank, self.tastes.mean.shape[1])
         add_up(rows, prior, summary, self._spread, broadcast.doubt, self.tastes, sums)
+        responses = Responses.zeros(max(len(prior.bounds) - 2, 0), covariates.shape[1])
+        add_responses(rows, prior, summary, covariates, responses)
         surprise = self.tastes.mean - self._features @ broadcast.taste_weights
         return Totals(
             float(rows.weight @ summary.log_evidence),
@@ -104,7 +97,7 @@ class Party:
             (self._features.T * rows.weight) @ surprise,
             summary.information,
             sums,
-            responses_of(self.shard, prior, summary),
+            responses,
         )
 
     def slopes(self, broadcast: Broadcast) -> sparse.csr_array:

@@ -104,14 +104,17 @@ class Scales:
         slope = 0.5 * residual * (sums.squared_slope - sums.curvature + sums.used_curvature)
         return slope, 0.5 * residual**2 * sums.squared_curvature + np.maximum(slope, 0.0)
 
-    def _directions(
+    def _directions(self, x: Parameters) -> Directions:
+        return self._scale_directions(x, 0.0, 0.0, 0.0)
+
+    def _scale_directions(
         self,
         x: Parameters,
-        scale_slope: float = 0.0,
-        column_slope: Floats | float = 0.0,
-        column_curvature: float = 0.0,
+        scale_slope: float,
+        column_slope: Floats | float,
+        column_curvature: float,
     ) -> Directions:
-        """The optional arguments are what a subclass's parameters add."""
+        """The last three arguments are what a subclass's parameters add."""
         sums, responses, scale = self.totals.sums, self.totals.responses, np.exp(x["scale"])
         slopes, curvatures = self._residual_terms()
         own = slice(self.factors, self.rank)
@@ -129,10 +132,9 @@ class Scales:
 
         scale_slope += 2.0 * (slopes.sum() + kernel_slope + threshold_slope)
         scale_slope += gap_slope.sum() + effect_slope @ x["effects"]
-        scale_curvature = responses.scale_curvature + abs(scale_slope)
+        scale_curvature = responses.scale_curvature[0] + abs(scale_slope)
         # Where answers have little noise, sites must follow the scale, and they lag behind it.
-        lagging = 1.0 - responses.noise_precision / responses.site_precision
-        scale_curvature += _SITE_LAG * lagging * self._lagging_slots
+        scale_curvature += _SITE_LAG * responses.unlimited_share * self._lagging_slots
         if not self.factors:  # one person's scale rests on their items, however many the answers
             scale_curvature = min(scale_curvature, 4.0 * (curvatures.sum() + kernel_curvature))
         typical = np.log(self.typical_variance)
@@ -144,7 +146,7 @@ class Scales:
             "gaps": (gap_slope, gap_curvature + abs(gap_slope), np.log(_TYPICAL_GAP), VAGUE),
             "effects": (
                 effect_slope,
-                np.diag(responses.effect_curvature) * unit**2,
+                responses.effect_curvature * unit**2,
                 0.0,
                 EFFECT_DEVIATION,
             ),

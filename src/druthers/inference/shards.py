@@ -1,6 +1,7 @@
 """A shard: some users, their rows and their sites, each user assigned to the cheapest space."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from typing import Self
 
@@ -130,12 +131,15 @@ class Shard:
         `blocks_up_to` slots hand back their whole G.
         """
         rows, items = self.rows, len(prior.mean)
-        slots, size = np.diff(rows.slot_start), len(rows.first) if cavities else 0
-        block_start = starts(np.where(slots <= blocks_up_to, slots**2, 0))
+        users, size = len(rows.weight), len(rows.first) if cavities else 0
+        block_start = np.zeros(users + 1, np.int64)
+        if blocks_up_to:
+            slots = np.diff(rows.slot_start)
+            block_start = starts(np.where(slots <= blocks_up_to, slots**2, 0))
         summary = Summary(
-            np.zeros(len(slots)),
-            np.zeros(len(slots)),
-            np.zeros(len(slots)),
+            np.zeros(users),
+            np.zeros(users),
+            np.zeros(users),
             np.zeros(len(rows.slot_item)),
             np.zeros(len(rows.slot_item)),
             np.zeros((len(rows.slot_item), prior.loadings.shape[1])),
@@ -145,8 +149,11 @@ class Shard:
             np.empty(block_start[-1]),
             block_start,
         )
-        for space, solver in enumerate(_SOLVERS):
-            users = np.flatnonzero(self.space == space)
-            if users.size:  # a space that nobody needs is never compiled
-                solver(rows, self.sites, prior, effort, summary, users)
+        for solver, own in zip(_SOLVERS, self._users_by_space, strict=True):
+            if own.size:  # a space that nobody needs is never compiled
+                solver(rows, self.sites, prior, effort, summary, own)
         return summary
+
+    @cached_property
+    def _users_by_space(self) -> list[Integers]:
+        return [np.flatnonzero(self.space == space) for space in range(len(_SOLVERS))]

@@ -47,7 +47,7 @@ def fit(problem: Problem) -> Fit:
         climb = Climb(problem, model, census.answers)
         start = warm_start(model, problem.start) or _cold_start(model, climb, census)
         parameters, converged = climb.run(start)
-        root = mean_root(model, parameters, problem.seed)
+        root = mean_root(model, parameters, problem.seed, threads)
         likelihood, pull = with_deviations(model, parameters, root)
         people = _people(model)
     root = np.hstack([root, root @ (root.T @ pull), scale_doubt(model)])

@@ -39,6 +39,10 @@ def factorize(cells: "pd.Series[Any]") -> tuple[np.ndarray, pd.Index]:
         codes, distinct = pd.factorize(cells)
     if isinstance(distinct.dtype, pd.StringDtype) and distinct.str.fullmatch(_PLAIN).all():
         return codes, distinct.astype(str).append(pd.Index([""], dtype=str))
+    if pd.api.types.is_integer_dtype(distinct.dtype):
+        return codes, _as_index(pa.array(distinct).cast(pa.string())).append(
+            pd.Index([""], dtype=str)
+        )
     # The code of a missing value is -1, which picks the empty label at the end.
     return codes, pd.Index([*map(_label, distinct.tolist()), ""], dtype=str)
 

@@ -1,0 +1,51 @@
+"""The compiled algebra against NumPy's, at sizes on both sides of each change of method."""
+
+import numba
+import numpy as np
+import pytest
+
+from druthers._compiled import inverse, stars
+
+
+@numba.njit
+def invert(matrix, size):  # the routine itself cannot be called from Python
+    return inverse.invert(matrix, size)
+
+
+def padded_covariance(size):
+    root = np.random.default_rng(size).normal(size=(size, size + 5))
+    return np.pad(root @ root.T, (0, -size % 4))
+
+
+@pytest.mark.parametrize("size", [1, 3, 4, 7, 12, 13, 16, 17, 20, 21, 24, 25, 61, 512, 513])
+def test_the_inverse_and_determinant_match_numpys(size):
+    matrix = padded_covariance(size)
+    plain = matrix[:size, :size].copy()
+    assert invert(matrix, size) == pytest.approx(np.linalg.slogdet(plain)[1])
+    np.testing.assert_allclose(matrix, np.pad(np.linalg.inv(plain), (0, -size % 4)), atol=1e-10)
+
+
+@pytest.mark.parametrize("size", [5, 30, 513])
+def test_a_matrix_that_is_not_positive_definite_gives_nan(size):
+    matrix = padded_covariance(size)
+    matrix[size - 2, size - 2] = -1.0
+    assert np.isnan(invert(matrix, size))
+
+
+def test_the_stars_noise_has_the_covariance_of_their_precision():
+    random = np.random.default_rng(0)
+    start, item = np.array([0, 2, 5, 9]), np.array([0, 1, 1, 2, 4, 0, 2, 3, 4])
+    some = stars.Stars(start, item, random.uniform(0.2, 2.0, 9))
+    arms = np.zeros((3, 5))
+    arms[np.repeat(np.arange(3), np.diff(start)), item] = some.conductance
+    couplings = -(arms.T / arms.sum(axis=1)) @ arms
+
+    columns, image = random.normal(size=(5, 8)), np.zeros((5, 8))
+    stars.add_couplings(some, columns, image)
+    np.testing.assert_allclose(image, couplings @ columns)
+
+    draws = np.zeros((1000, 5, 40))
+    for own in draws:
+        stars.add_noise(some, random.integers(2**40, size=9), own)
+    precision = np.diag(arms.sum(axis=0)) + couplings
+    np.testing.assert_allclose(np.cov(np.hstack(draws)), precision, atol=0.04)
