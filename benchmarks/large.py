@@ -6,6 +6,7 @@ Memory is the peak resident size, of the process and its children together.
 """
 
 import argparse
+import multiprocessing
 import os
 import pickle
 import signal
@@ -15,6 +16,7 @@ import tempfile
 import threading
 import time
 import warnings
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
@@ -72,16 +74,26 @@ def warm_up():
         druthers.fit(answers_of(30, 100 if each != 40 else 10, each)).ranking()
 
 
-def threads():
+def fit_seconds(shape, count):
+    answers, start = answers_of(*shape), time.perf_counter()
+    druthers.fit(answers, threads=count)
+    return time.perf_counter() - start
+
+
+def threads(turns=9):
+    """Two separate fits at once share nothing, so they show the most that this machine allows."""
     warm_up()
-    for shape in ((8000, 100, 10), (1500, 1000, 100)):
-        answers, seconds = answers_of(*shape), {1: [], 2: []}
-        for count in (1, 2) * 3:
-            with measured() as run:
-                druthers.fit(answers, threads=count)
-            seconds[count].append(run.seconds)
-        one, two = min(seconds[1]), min(seconds[2])
-        print(f"{shape}: one thread {one:.2f} s, two {two:.2f} s, {one / two:.2f} times faster")
+    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn"), warm_up) as pool:
+        for shape in ((8000, 100, 10), (1500, 1000, 100)):
+            times = []
+            for _ in range(turns):
+                apart = np.mean(list(pool.map(fit_seconds, [shape] * 2, [1] * 2)))
+                times.append([fit_seconds(shape, 1), fit_seconds(shape, 2), apart / 2])
+            one, two, ideal = np.median(times, axis=0)
+            print(
+                f"{shape}: one thread {one:.2f} s, two {two:.2f} s, {one / two:.2f} times faster; "
+                f"two separate fits, {one / ideal:.2f} times"
+            )
 
 
 def growth():

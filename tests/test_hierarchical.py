@@ -77,6 +77,12 @@ def test_the_scale_does_not_drift_when_people_seldom_meet_an_item_twice():
     assert population.residual.mean() < 0.75  # the truth is 0.25
 
 
+def test_the_evidence_of_heavy_voters_who_differ_is_above_pooleds():
+    random = np.random.default_rng(0)
+    answers = ask(crowd(random, 12, 60)[2], 600, random)
+    assert fit(answers).log_evidence > fit(answers, method=pooled).log_evidence + 500
+
+
 def test_useful_features_predict_unseen_items_and_people_and_useless_ones_do_no_harm():
     random = np.random.default_rng(1)
     items, users = random.normal(size=(40, 4)), random.normal(size=(220, 3))

@@ -203,13 +203,15 @@ def test_answers_without_users_are_one_persons(answers):
     assert (ranking["score_high"] - ranking["score_low"]).max() < 15
 
 
-def test_a_fit_that_is_cut_short_warns_and_returns(answers):
+@pytest.mark.parametrize("most", [1, 2, 5])
+def test_a_fit_that_is_cut_short_warns_and_returns(answers, most):
     seen = []
     with pytest.warns(druthers.ConvergenceWarning) as caught:
-        model = druthers.fit(answers, max_passes=2, progress=lambda n, evidence: seen.append(n))
+        model = druthers.fit(answers, max_passes=most, progress=lambda n, evidence: seen.append(n))
     assert caught[0].filename == __file__
-    assert seen and not model.converged
+    assert seen == list(range(1, most + 1)) and not model.converged
     assert len(model.ranking()) == 6
+    assert model.update().converged
 
 
 def test_features_that_a_method_cannot_use_are_ignored_with_a_warning(answers):

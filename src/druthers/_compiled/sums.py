@@ -49,12 +49,13 @@ class Sums(NamedTuple):
     mixing_curvature: Floats  # (factors, factors) diag V'GV ⊗ u²
     certainty: Floats  # (2, rank) diag F'GF, and its square
     used_certainty: Floats  # (1,) tr F'ℓGF
+    reaction_cost: Floats  # (1,) what moving the prior means took from the log evidence
 
     @classmethod
     def zeros(cls, items: int, rank: int, factors: int) -> "Sums":
         square = factors, factors
         by_item = [items] * 5 + [(items, rank), (items, factors)]
-        return cls(*map(np.zeros, [*by_item, square, factors, square, (2, rank), 1]))
+        return cls(*map(np.zeros, [*by_item, square, factors, square, (2, rank), 1, 1]))
 
 
 @inlined
@@ -111,6 +112,9 @@ def _infer_taste(
     multiply_transposed(met, curved[begin:end], end - begin, gram)
     for d in range(gram.shape[0]):
         add_row(sums.factor_gram, d, rows.weight[user], gram, d)
+        pull = narrow[_TASTE, d] - prior.factor_mean[user, d]  # w'V'g - w'V'GVw/2
+        pull -= 0.5 * dot_rows(gram, d, tastes.reaction, user)
+        sums.reaction_cost[0] += rows.weight[user] * tastes.reaction[user, d] * pull
     if gram.size:
         _discount(tastes, user, echo, gram, narrow)
     for d in range(gram.shape[0]):

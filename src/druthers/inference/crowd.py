@@ -6,6 +6,7 @@ from functools import reduce
 from typing import Any, TypeVar
 
 from druthers._compiled.layout import Floats
+from druthers.gaussian import FEW_ITEMS
 from druthers.inference.party import Broadcast, Party, Totals
 from druthers.inference.passes import Threads
 from druthers.inference.shards import Shard
@@ -41,8 +42,11 @@ class LocalCrowd(Crowd):
     ) -> None:
         self._threads, self._size = threads, 40 * len(shard.rows.first)
         self._whole: Shard | None = shard
-        parts = shard.split(rank, items * (rank + factors + 5))
-        self._parties = [Party(part, features[part.users], factors) for part in parts]
+        for_each_item = rank + factors + 5 + (items if items <= FEW_ITEMS else 0)
+        parts = shard.split(rank, items * for_each_item)
+        self._parties = list(
+            threads.map(lambda part: Party(part, features[part.users], factors), parts)
+        )
 
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"_whole": None}  # a copy would no longer share the parties' sites

@@ -15,11 +15,11 @@ def _growing_axes(model: Hierarchy) -> tuple[Floats, Floats]:
     """The eigenpairs, ascending, of Σ(gg' - G), with each item scaled by its curvature."""
     curvature = model.totals.sums.curvature
     unit = 1.0 / np.sqrt(curvature + 0.3 * curvature.mean() + 1e-12)
+    if model.broadcast.information:
+        products = sum(model.crowd.map(Party.slope_products, model.broadcast))
+        return np.linalg.eigh(unit[:, None] * (products - model.information) * unit)
     slopes = sparse.vstack(list(model.crowd.map(Party.slopes, model.broadcast)))
     slopes = sparse.csr_array(slopes @ sparse.diags_array(unit))
-    if model.broadcast.information:
-        expected = unit[:, None] * model.information * unit
-        return np.linalg.eigh((slopes.T @ slopes).toarray() - expected)
     # Subspace iteration, from a start that does not depend on the items' order.
     axes = slopes.T @ np.random.default_rng(0).standard_normal((slopes.shape[0], 2 * model.factors))
     for _ in range(8):

@@ -1,7 +1,7 @@
 """The default method's work on one shard of users: parameters come in, and sums go out."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -69,18 +69,19 @@ class Party:
         mean[:, :factors] = self._features @ broadcast.taste_weights - self.tastes.reaction
         return mean
 
-    def _solve(self, broadcast: Broadcast, effort: Effort) -> tuple[Prior, Summary]:
+    def _solve(self, broadcast: Broadcast, effort: Effort, **outputs: Any) -> tuple[Prior, Summary]:
         offset = self.shard.covariates @ broadcast.effects if broadcast.effects.size else NOTHING
         prior = broadcast.prior._replace(factor_mean=self.factor_mean(broadcast), offset=offset)
-        information = broadcast.information
-        return prior, self.shard.solve(prior, effort, cavities=True, information=information)
+        return prior, self.shard.solve(prior, effort, **outputs)
 
     def taste_means(self) -> Floats:
         return self.tastes.mean
 
     @np.errstate(all="ignore")  # the ascent checks the result
     def totals(self, broadcast: Broadcast) -> Totals:
-        prior, summary = self._solve(broadcast, broadcast.effort)
+        prior, summary = self._solve(
+            broadcast, broadcast.effort, cavities=True, information=broadcast.information
+        )
         rows, covariates, (items, rank) = (
             self.shard.rows,
             self.shard.covariates,
@@ -92,7 +93,7 @@ class Party:
         add_responses(rows, prior, summary, covariates, responses)
         surprise = self.tastes.mean - self._features @ broadcast.taste_weights
         return Totals(
-            float(rows.weight @ summary.log_evidence),
+            float(rows.weight @ summary.log_evidence + sums.reaction_cost[0]),
             float(rows.weight @ summary.threshold_slope),
             (self._features.T * rows.weight) @ surprise,
             summary.information,
@@ -105,6 +106,11 @@ class Party:
         rows, slope = self.shard.rows, self._solve(broadcast, Effort(0, 0.0))[1].slope
         entries = slope * np.sqrt(rows.weight[self._owner]), rows.slot_item, rows.slot_start
         return sparse.csr_array(entries, shape=(len(rows.weight), len(broadcast.prior.mean)))
+
+    def slope_products(self, broadcast: Broadcast) -> Floats:
+        """(items, items): Σ gg'."""
+        slopes = self.slopes(broadcast)
+        return np.asarray((slopes.T @ slopes).toarray())
 
     def stars(self, broadcast: Broadcast) -> sparse.csr_array:
         """(groups, items): a sparse stand-in for the sum of G.

@@ -42,3 +42,6 @@ class Threads:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+
+ONE_THREAD = Threads(1)

@@ -17,7 +17,7 @@ from druthers.answers import Answers
 from druthers.inference.census import Census
 from druthers.inference.crowd import Crowd, LocalCrowd, Result, add_totals
 from druthers.inference.party import Broadcast, Party, Totals
-from druthers.inference.passes import Threads
+from druthers.inference.passes import ONE_THREAD
 from druthers.inference.rows import constraints_of
 from druthers.inference.shards import Shard
 
@@ -44,7 +44,7 @@ def _form(
 ) -> tuple[LocalCrowd, None]:
     shard = Shard.whole(constraints_of(answers, sided), dense_prior=False)
     factors, rank, items = shape.value
-    return LocalCrowd(shard, features, factors, rank, items, Threads(1)), None
+    return LocalCrowd(shard, features, factors, rank, items, ONE_THREAD), None
 
 
 def _step(state: tuple[LocalCrowd, Any], call: _Sealed) -> tuple[LocalCrowd, Any]:

@@ -8,9 +8,10 @@ import numpy as np
 
 from druthers._compiled.layout import THRESHOLD, Floats, Integers, Rows
 from druthers.answers import Answers, Pairs, Sets, spans, starts
+from druthers.inference.passes import ONE_THREAD, Threads
 from druthers.likelihoods import pair_levels
 
-_SORTED_AT_ONCE = 200_000  # sorts of this size stay in the cache, and need little memory
+_SORTED_AT_ONCE = 30_000  # sorts of this size stay in the cache, and need little memory
 
 
 class Constraints(NamedTuple):
@@ -76,7 +77,9 @@ def joined_rows(parts: Sequence[Rows]) -> Rows:
     return Rows._make([*edges, *map(np.concatenate, columns[3:])])
 
 
-def constraints_of(answers: Answers, sided: bool | None = None) -> Constraints:
+def constraints_of(
+    answers: Answers, sided: bool | None = None, threads: Threads = ONE_THREAD
+) -> Constraints:
     """The rows of every user, in an order that does not depend on how pairs were listed.
 
     Model files keep one site for each row, so this order is part of their format.
@@ -85,10 +88,11 @@ def constraints_of(answers: Answers, sided: bool | None = None) -> Constraints:
     runs = (len(answers.pairs) + len(answers.sets.item)) // _SORTED_AT_ONCE
     if runs < 2:
         return _constraints(answers, sided)
-    edges = pairwise(answers.user_edges(runs))
-    rows, covariates = zip(
-        *(_constraints(answers.of_users(np.arange(*run)), sided) for run in edges), strict=True
+    parts = threads.map(
+        lambda run: _constraints(answers.of_users(np.arange(*run)), sided),
+        list(pairwise(answers.user_edges(runs))),
     )
+    rows, covariates = zip(*parts, strict=True)
     return Constraints(joined_rows(rows), np.concatenate(covariates))
 
 

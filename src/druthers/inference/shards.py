@@ -19,8 +19,8 @@ _SOLVERS = (solve_in_pair_space, solve_in_item_space, solve_in_graph_space)
 
 # Past this size a dense solve loses to the sparse one.
 _DENSE_SIZE = 64
-# A shard's cost, in multiply-adds, at which handing it to a thread starts to pay.
-_SHARD_COST = 2e7
+# Costs are about nanoseconds. A shard of this cost spends a thirtieth of its time in Python.
+_SHARD_COST = 1e7
 _MOST_SHARDS = 64
 # Bounds the per-slot scratch that each thread holds.
 _SHARD_SLOTS = 100_000
@@ -108,10 +108,10 @@ class Shard:
         size, slots = np.diff(self.rows.row_start), np.diff(self.rows.slot_start)
         nodes = slots + np.diff(self.rows.latent_start)
         dense = np.where(self.space == PAIR_SPACE, size, slots).astype(np.float64)
-        sparse = nodes * (4.0 * rank**2 + 2000.0)
+        sparse = nodes * (rank**2 + 500.0)
         algebra = np.where(self.space == GRAPH_SPACE, sparse, dense**2 * (3 * dense + 2 * rank))
         cost = algebra + 500.0 * size + 1.0
-        count = min(cost.sum() // max(_SHARD_COST, 100.0 * sums_size), _MOST_SHARDS)
+        count = min(cost.sum() // max(_SHARD_COST, 50.0 * sums_size), _MOST_SHARDS)
         count = int(max(count + count % 2 if count > 1 else 1, slots.sum() // _SHARD_SLOTS))
         edges = even_edges(cost, count)
         return [self.take(slice(begin, end)) for begin, end in pairwise(edges)]

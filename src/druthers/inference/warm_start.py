@@ -28,6 +28,7 @@ def warm_start(model: Hierarchy, earlier: Posterior | None) -> Parameters | None
     if (
         "columns" not in kept
         or kept["columns"].shape[1] != model.factors + 1
+        or not kept["columns"].any()  # a fit of one pass, which never started the factors
         or model.answers_at_start > _MOST_GROWTH * kept["answers_at_start"]
     ):
         return None

@@ -17,6 +17,17 @@ class Climb:
         self._problem.progress(self.passes, log_evidence)
         return self._problem.interrupted()
 
-    def run(self, start: Parameters, most: int | None = None) -> Ascent:
-        left = max((self._problem.max_passes or _MAX_PASSES) - self.passes, 1)
-        return ascend(self._objective, start, self._tolerance, min(most or left, left), self._count)
+    @property
+    def left(self) -> int:
+        return (self._problem.max_passes or _MAX_PASSES) - self.passes
+
+    def prepare(self, start: Parameters, most: int) -> Parameters:
+        """A few passes, which leave at least one for `run`."""
+        most = min(most, self.left - 1)
+        return self._ascend(start, most).parameters if most else start
+
+    def run(self, start: Parameters) -> Ascent:
+        return self._ascend(start, self.left)
+
+    def _ascend(self, start: Parameters, most: int) -> Ascent:
+        return ascend(self._objective, start, self._tolerance, most, self._count)

@@ -30,10 +30,8 @@ _PASSES_WITHOUT_FACTORS = 4
 _MOST_KINDS = 32
 # The least that a minibatch holds.
 _BATCH_ANSWERS, _BATCH_ANSWERS_AN_ITEM, _BATCH_PEOPLE = 50_000, 200, 3000
-_LONGEST_STRIDE, _BATCH_PASSES = (
-    16,
-    7,
-)  # longer, and it would switch off factors that all the data supports
+# With more of either, a minibatch would switch off factors that all the data supports.
+_LONGEST_STRIDE, _BATCH_PASSES = 16, 7
 
 
 def fit(problem: Problem) -> Fit:
@@ -62,7 +60,7 @@ def _crowd(problem: Problem, model: Hierarchy, threads: Threads) -> Crowd:
     features = model.tastes.features
     if problem.teams:
         return RemoteCrowd(problem.teams, features, model.factors, model.rank)
-    shard = Shard.whole(constraints_of(problem.answers), dense_prior=False)
+    shard = Shard.whole(constraints_of(problem.answers, threads=threads), dense_prior=False)
     if isinstance(problem.start, PersonalPosterior):
         carry_sites(problem.start.shard, shard)
     return LocalCrowd(shard, features, model.factors, model.rank, model.items, threads)
@@ -70,13 +68,15 @@ def _crowd(problem: Problem, model: Hierarchy, threads: Threads) -> Crowd:
 
 def _cold_start(model: Hierarchy, climb: Climb, census: Census) -> Parameters:
     """Find the mean, then start the factors. With many users, both are done on a minibatch."""
+    if climb.left == 1:
+        return model.start
     enough = max(_BATCH_ANSWERS, _BATCH_ANSWERS_AN_ITEM * census.items)
     people = int(np.count_nonzero(census.weight)) // _BATCH_PEOPLE
     stride = min(census.answers // enough, people, _LONGEST_STRIDE)
     model.crowd.stride = stride = stride if stride >= 3 else 1
-    start = with_factors(model, climb.run(model.start, _PASSES_WITHOUT_FACTORS).parameters)
+    start = with_factors(model, climb.prepare(model.start, _PASSES_WITHOUT_FACTORS))
     if stride > 1:
-        start = climb.run(start, _BATCH_PASSES).parameters
+        start = climb.prepare(start, _BATCH_PASSES)
         model.crowd.stride = 1
     return start
 
