@@ -205,7 +205,8 @@ class Answers:
         """Some users' answers, with the users numbered from zero. `users` is ascending."""
 
         def own(user: Integers) -> Integers:
-            edges = np.column_stack([np.searchsorted(user, users + end) for end in (0, 1)]).ravel()
+            # Of another type, the few sought would have all of `user` converted.
+            edges = user.searchsorted(np.add.outer(users, (0, 1)).astype(user.dtype).ravel())
             return spans(edges, 2 * np.arange(len(users)))
 
         pairs, sets = (
