@@ -1,5 +1,7 @@
 """The prior N(0, aΦΦ' + bI) on each column of [μ, V], and its posterior."""
 
+from functools import cached_property
+
 import numpy as np
 
 from druthers._compiled.layout import Floats
@@ -10,12 +12,18 @@ class ColumnPrior:
 
     def __init__(self, basis: Floats, smooth: Floats, rough: Floats) -> None:
         self.basis, self.smooth, self.rough = basis, smooth, rough  # Φ, a, b
-        self._spectrum, self._axes = np.linalg.eigh(basis.T @ basis)
+
+    @cached_property
+    def _eigenpairs(self) -> tuple[Floats, Floats]:
+        return np.linalg.eigh(self.basis.T @ self.basis)
 
     def split(self, columns: Floats) -> tuple[Floats, Floats]:
         """The likeliest α, and ε/b, which is the prior's precision times the columns."""
-        shrink = self._spectrum[:, None] + self.rough / self.smooth
-        weights = self._axes @ (self._axes.T @ (self.basis.T @ columns) / shrink)
+        if not self.basis.size:
+            return columns[:0], columns / self.rough
+        spectrum, axes = self._eigenpairs
+        shrink = spectrum[:, None] + self.rough / self.smooth
+        weights = axes @ (axes.T @ (self.basis.T @ columns) / shrink)
         return weights, (columns - self.basis @ weights) / self.rough
 
     def first(self) -> "ColumnPrior":

@@ -31,7 +31,9 @@ def where(table: Table, options: ReadOptions, notes: list[str]) -> Table:
 
 def one_criterion(table: Table, layout: Layout, notes: list[str]) -> Table:
     """Answers to different questions, such as "important" and "entertaining", do not add up."""
-    criteria, _ = index_labels(table.optional("criterion").lowered())
+    if not table.has("criterion"):
+        return table
+    criteria, _ = index_labels(table.column("criterion").lowered())
     if len(criteria) < 2:
         return table
     name = heading(table.names[table.roles["criterion"]])

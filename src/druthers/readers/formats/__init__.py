@@ -74,6 +74,10 @@ def _parse(
         return excel.load(file, source, is_header, options.sheet)
     if start.startswith(parquet.SIGNATURE):
         return parquet.load(file, source)
+    if start.startswith(b"SQLite format 3"):
+        raise InputError(
+            f"{source}: this is a database. For a survey's answers, run `druthers export`."
+        )
     text = b"" if suffix in (".csv", ".tsv") else start.removeprefix(b"\xef\xbb\xbf").lstrip()
     if suffix in preflib.SUFFIXES or text.startswith(preflib.SIGNATURE):
         return preflib.load(file, source, with_unranked=options.unranked == "below")
