@@ -15,6 +15,7 @@ import sys
 import tempfile
 import threading
 import time
+import tracemalloc
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
@@ -24,7 +25,6 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import psutil
-from scaling import measure as time_and_allocation
 from threadpoolctl import threadpool_limits
 
 import druthers
@@ -96,12 +96,24 @@ def threads(turns=9):
             )
 
 
+def time_and_allocation(answers):
+    """CPU seconds and megabytes allocated. Tracing slows a fit, so they come from separate runs."""
+    start = time.process_time()
+    druthers.fit(answers, threads=1)
+    seconds = time.process_time() - start
+    tracemalloc.start()
+    druthers.fit(answers, threads=1)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return seconds, peak / 1e6
+
+
 def growth():
     warm_up()
-    base = time_and_allocation(answers_of(5000, 1000, 20), "hierarchical")
+    base = time_and_allocation(answers_of(5000, 1000, 20))
     print(f"5,000 users, 1,000 items, 20 answers each: {base[0]:.1f} CPU s, {base[1]:.0f} MB")
     for name, shape in (("users", (50_000, 1000, 20)), ("items", (5000, 10_000, 20))):
-        seconds, size = time_and_allocation(answers_of(*shape), "hierarchical")
+        seconds, size = time_and_allocation(answers_of(*shape))
         print(f"10 times the {name}: time x {seconds / base[0]:.1f}, memory x {size / base[1]:.1f}")
 
 

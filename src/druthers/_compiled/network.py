@@ -128,6 +128,18 @@ def _locate(network: Network, low: int, high: int) -> int:
     return int(eliminated + left)
 
 
+@inlined
+def _locate_next(network: Network, low: int, high: int, last: int) -> int:
+    """As `_locate`, for low < high, given where an earlier entry of that column is kept."""
+    eliminated = network.eliminated
+    if low >= eliminated:
+        return _locate(network, low, high)
+    entry = max(last - eliminated + 1, network.column_start[low])
+    while network.neighbour[entry] < high:
+        entry += 1
+    return int(eliminated + entry)
+
+
 @routine
 def analyse(nodes: int, low: Integers, high: Integers) -> Network:
     eliminated, column_start, neighbour = _columns(nodes, low, high)
@@ -162,10 +174,11 @@ def _eliminate(network: Network, diagonal: Floats, conductance: Floats) -> float
         log_determinant += math.log(factor[node])
         for a in range(network.column_start[node], end):
             ratio = factor[eliminated + a] / factor[node]
-            for b in range(a, end):
-                factor[_locate(network, neighbour[a], neighbour[b])] -= (
-                    ratio * factor[eliminated + b]
-                )
+            place = _locate(network, neighbour[a], neighbour[a])
+            factor[place] -= ratio * factor[eliminated + a]
+            for b in range(a + 1, end):
+                place = _locate_next(network, neighbour[a], neighbour[b], place)
+                factor[place] -= ratio * factor[eliminated + b]
             factor[eliminated + a] = ratio
     width = padded(network.nodes - eliminated)
     core = view(factor[factor.size - width * width :], width, width)
@@ -187,12 +200,14 @@ def _invert_selected(network: Network, node_variance: Floats, edge_variance: Flo
         end = network.column_start[node + 1]
         inverse[node] = 1.0 / factor[node]
         for a in range(network.column_start[node], end):
-            for b in range(a, end):
-                known = inverse[_locate(network, neighbour[a], neighbour[b])]
-                inverse[eliminated + a] -= known * factor[eliminated + b]
-                if b > a:
-                    inverse[eliminated + b] -= known * factor[eliminated + a]
-            inverse[node] -= factor[eliminated + a] * inverse[eliminated + a]
+            place, own = _locate(network, neighbour[a], neighbour[a]), factor[eliminated + a]
+            total = inverse[eliminated + a] - inverse[place] * own
+            for b in range(a + 1, end):
+                place = _locate_next(network, neighbour[a], neighbour[b], place)
+                total -= inverse[place] * factor[eliminated + b]
+                inverse[eliminated + b] -= inverse[place] * own
+            inverse[eliminated + a] = total
+            inverse[node] -= own * total
     for node in range(network.nodes):
         node_variance[node] = inverse[_locate(network, node, node)]
     for edge in range(edge_variance.size):
