@@ -189,7 +189,8 @@ class Model:
             n: How many pairs, for each person. Each allows for what the earlier ones will tell.
             all_users: Ask each person in turn.
             population: Sharpen the population's ranking, whoever answers.
-            strategy: "bald" learns most, "eubo" finds a favourite; or "mes" or "random".
+            strategy: "bald" learns most about their utilities, and "epig" about their other
+                answers; "eubo" finds a favourite; or "mes" or "random".
             candidates: Only these pairs `a,b`. A row with a `user` is for that user alone.
             repeats: Allow a pair that the person has answered.
             balanced: Show all items about equally often.

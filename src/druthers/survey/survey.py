@@ -98,7 +98,7 @@ class Survey:
             if known is None:
                 posterior, strategy = self._blank.given(pairs[:, :0], []), "random"
             else:
-                posterior, strategy = known.prior.given(pairs, grades), "bald"
+                posterior, strategy = known.prior.given(pairs, grades), "epig"
             person = 0 if known is not None and grades else NEW_PERSON
             balanced = known is None or len(history) % _BALANCED_EVERY == 0
             rules = Rules(pairs, shown=self._shown if balanced else None)
