@@ -3,7 +3,8 @@
     python benchmarks/ep_pass.py
 
 Each starts from flat sites under the same prior, makes the same number of sweeps, and returns every
-user's log Z, g and G, which must agree at convergence. Times are CPU time, the best of a few runs.
+user's log Z, g and G, which must agree at convergence. They take turns, and each time is the
+median CPU time.
 """
 
 import argparse
@@ -22,7 +23,7 @@ from druthers.inference.rows import constraints_of
 from druthers.inference.shards import NO_MATRIX, NOTHING, Shard, flat_sites
 from druthers.likelihoods import Likelihood
 
-ITEMS, RANK = 100, 8
+ITEMS, RANK, TURNS = 100, 8, 15
 LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 
 
@@ -114,13 +115,10 @@ def compiled_pass(shard, prior, sweeps):
     return summary.log_evidence, summary.slope, summary.blocks
 
 
-def seconds(run, repeats):
-    times = []
-    for _ in range(repeats):
-        start = time.process_time()
-        run()
-        times.append(time.process_time() - start)
-    return min(times)
+def seconds(run):
+    start = time.process_time()
+    run()
+    return time.process_time() - start
 
 
 def main():
@@ -138,10 +136,13 @@ def main():
             found = numpy_pass(algorithm, few.rows, prior, 60)
             for ours, theirs in zip(expected, found, strict=True):
                 np.testing.assert_allclose(ours, theirs, atol=1e-5)
-        compiled = seconds(partial(compiled_pass, shard, prior, sweeps), 15)
+        runs = [partial(compiled_pass, shard, prior, sweeps)]
+        runs += [
+            partial(numpy_pass, way, shard.rows, prior, sweeps) for way in (sequential, parallel)
+        ]
+        compiled, *others = np.median([list(map(seconds, runs)) for _ in range(TURNS)], axis=0)
         line = f"{answers:7}  {1e6 * compiled / users:8.1f}"
-        for algorithm in (sequential, parallel):
-            plain = seconds(partial(numpy_pass, algorithm, shard.rows, prior, sweeps), 3)
+        for plain in others:
             line += f"  {1e6 * plain / users:19.0f} {f'({plain / compiled:.1f})':>7}"
         print(line)
 
