@@ -15,10 +15,10 @@ from druthers._compiled.dense import (
     transpose,
 )
 from druthers._compiled.inverse import invert
-from druthers._compiled.jit import inlined, kernel, lean
+from druthers._compiled.jit import inlined, lean_kernel
 from druthers._compiled.lanes import view
 from druthers._compiled.layout import Effort, Floats, Integers, Prior, Rows, Sites, Summary
-from druthers._compiled.local import prior_mean, write_curvature
+from druthers._compiled.local import longest, matrices, prior_mean, write_curvature
 from druthers._compiled.sites import update_in_parallel
 
 # Lines of the `vectors` workspace.
@@ -46,7 +46,7 @@ def _add_up_sites(rows: Rows, sites: Sites, user: int, laplacian: Floats, vector
     return value
 
 
-@lean
+@lean_kernel
 def _solve(
     rows: Rows,
     sites: Sites,
@@ -116,15 +116,10 @@ def _solve(
         write_curvature(rows, summary, user, curvature)
 
 
-@kernel
 def solve_in_item_space(
     rows: Rows, sites: Sites, prior: Prior, effort: Effort, summary: Summary, users: Integers
 ) -> None:
     """Run EP for `users`, whose rows must all be pair questions."""
-    most_rows, most_slots = 0, 4
-    for user in users:
-        most_rows = max(most_rows, rows.row_start[user + 1] - rows.row_start[user])
-        most_slots = max(most_slots, rows.slot_start[user + 1] - rows.slot_start[user])
-    width = padded(most_slots)
-    work = np.empty((6, width * max(width, prior.loadings.shape[1]) + 8))
-    _solve(rows, sites, prior, effort, summary, users, work, np.zeros((3, most_rows)))
+    work = matrices(longest(rows.slot_start, users), prior.loadings.shape[1])
+    marginals = np.zeros((3, longest(rows.row_start, users)))
+    _solve(rows, sites, prior, effort, summary, users, work, marginals)

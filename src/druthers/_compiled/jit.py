@@ -53,6 +53,9 @@ _INTERNAL = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 #: An entry point, called from Python.
 kernel = _compiler(cache=True, no_cfunc_wrapper=True)
+#: An entry point that is also `lean`. Each level of calls has all below it optimised once more, so
+#: a kernel that only allocates for a lean function would add seconds to the first run.
+lean_kernel = _compiler(cache=True, _nrt=False, no_cfunc_wrapper=True)
 #: Called from other kernels only; may allocate.
 routine = _compiler(cache=False, _nrt=True, **_INTERNAL)
 #: Never allocates, so arrays are passed without reference counting, which would otherwise cost

@@ -1,11 +1,11 @@
-"""Reading one user's prior, and writing their summary."""
+"""Room for one user's work, reading their prior, and writing their summary."""
 
 import numpy as np
 
 from druthers._compiled.dense import dot_rows
 from druthers._compiled.jit import inlined, lean
 from druthers._compiled.lanes import LANES, load, store, view
-from druthers._compiled.layout import Floats, Prior, Rows, Summary
+from druthers._compiled.layout import Floats, Integers, Prior, Rows, Summary
 
 
 @inlined
@@ -40,3 +40,22 @@ def write_curvature(rows: Rows, summary: Summary, user: int, curvature: Floats) 
                 store(block, i, j, load(curvature, i, j))
             for j in range(whole, slots):
                 block[i, j] = curvature[i, j]
+
+
+def longest(start: Integers, users: Integers) -> int:
+    """The most rows, or slots, that any of `users` has."""
+    return int((start[users + 1] - start[users]).max(initial=0))
+
+
+def workspace(lines: int, size: int) -> Floats:
+    """Zeros, with each line padded and starting on a register's boundary, which is faster."""
+    size += -size % LANES
+    space = np.zeros(lines * size + LANES)
+    skipped = -space.ctypes.data // space.itemsize % LANES
+    return space[skipped : skipped + lines * size].reshape(lines, size)
+
+
+def matrices(size: int, rank: int) -> Floats:
+    """Six lines, each of which can be viewed as a padded matrix (size, size) or (size, rank)."""
+    width = max(size + -size % LANES, 2 * LANES)
+    return workspace(6, width * max(width, rank))

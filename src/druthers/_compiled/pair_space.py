@@ -6,8 +6,6 @@ E = (W + Π⁻¹)⁻¹ and e = E(ν - Bm), and the cavities are a GP's leave-one
 
 import math
 
-import numpy as np
-
 from druthers._compiled.dense import (
     add_row,
     clear,
@@ -18,10 +16,10 @@ from druthers._compiled.dense import (
     transpose,
 )
 from druthers._compiled.inverse import invert
-from druthers._compiled.jit import inlined, kernel, lean
+from druthers._compiled.jit import inlined, lean_kernel
 from druthers._compiled.lanes import view
 from druthers._compiled.layout import Effort, Floats, Integers, Prior, Rows, Sites, Summary
-from druthers._compiled.local import prior_mean, wants_block, write_curvature
+from druthers._compiled.local import longest, matrices, prior_mean, wants_block, write_curvature
 from druthers._compiled.sites import MIN_PRECISION, tilt_row
 
 # Lines of the `vectors` workspace.
@@ -129,7 +127,7 @@ def _summarise(
         write_curvature(rows, summary, user, curvature)
 
 
-@lean
+@lean_kernel
 def _solve(
     rows: Rows,
     sites: Sites,
@@ -188,15 +186,9 @@ def _solve(
             add_row(summary.curved_loadings, slot + rows.second[start + i], -1.0, curved, i)
 
 
-@kernel
 def solve_in_pair_space(
     rows: Rows, sites: Sites, prior: Prior, effort: Effort, summary: Summary, users: Integers
 ) -> None:
     """Run EP for `users`, whose rows must all be pair questions with a count of one."""
-    largest = 8
-    for user in users:
-        largest = max(largest, rows.row_start[user + 1] - rows.row_start[user])
-        largest = max(largest, rows.slot_start[user + 1] - rows.slot_start[user])
-    width = padded(largest)
-    work = np.empty((6, width * max(width, prior.loadings.shape[1]) + 8))
-    _solve(rows, sites, prior, effort, summary, users, work)
+    largest = max(longest(rows.row_start, users), longest(rows.slot_start, users))
+    _solve(rows, sites, prior, effort, summary, users, matrices(largest, prior.loadings.shape[1]))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from druthers._compiled.jit import inlined, kernel, lean
+from druthers._compiled.jit import inlined, lean_kernel
 from druthers._compiled.layout import Floats, Prior, Rows, Summary
 from druthers._compiled.sites import standard_interval
 
@@ -48,10 +48,11 @@ def _add_thresholds(level: int, below: float, above: float, weight: float, out: 
         out.threshold_curvature[high, low] += weight * below * above
 
 
-@lean
-def _add_responses(
+@lean_kernel
+def add_responses(
     rows: Rows, prior: Prior, summary: Summary, covariates: Floats, out: Responses
 ) -> None:
+    """Add every row to `out`. `summary` must hold the cavities."""
     scale_curvature = site_precision = noise_precision = 0.0
     for user in range(rows.weight.size):
         slots = rows.slot_start[user + 1] - rows.slot_start[user]
@@ -77,11 +78,3 @@ def _add_responses(
     out.scale_curvature[0] += scale_curvature
     out.precision[0] += site_precision
     out.precision[1] += noise_precision
-
-
-@kernel
-def add_responses(
-    rows: Rows, prior: Prior, summary: Summary, covariates: Floats, out: Responses
-) -> None:
-    """Add every row to `out`. `summary` must hold the cavities."""
-    _add_responses(rows, prior, summary, covariates, out)

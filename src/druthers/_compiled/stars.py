@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from druthers._compiled.dense import add_row, clear
-from druthers._compiled.jit import kernel, lean
+from druthers._compiled.jit import lean, lean_kernel
 from druthers._compiled.lanes import LANES, load, stack_of, store
 from druthers._compiled.layout import Floats, Integers
 
@@ -36,8 +36,9 @@ def _spread(stars: Stars, star: int, centre: Floats, out: Floats) -> None:
         add_row(out, stars.item[arm], share * stars.conductance[arm], centre, 0)
 
 
-@lean
-def _add_couplings(stars: Stars, columns: Floats, out: Floats) -> None:
+@lean_kernel
+def add_couplings(stars: Stars, columns: Floats, out: Floats) -> None:
+    """out -= Σ cc'/Σc @ columns. Both are (items, a padded width up to 64)."""
     centre = _line(1, out.shape[1])
     for star in range(stars.start.size - 1):
         clear(centre)
@@ -46,8 +47,12 @@ def _add_couplings(stars: Stars, columns: Floats, out: Floats) -> None:
         _spread(stars, star, centre, out)
 
 
-@lean
-def _add_noise(stars: Stars, bits: Integers, out: Floats) -> None:
+@lean_kernel
+def add_noise(stars: Stars, bits: Integers, out: Floats) -> None:
+    """Add to each column of `out` a draw whose covariance is the stars' precision.
+
+    Each arm is pushed by a random sign, which for column k is bit k of its entry in `bits`.
+    """
     centre, push = _line(1, out.shape[1]), _line(1, out.shape[1])
     for star in range(stars.start.size - 1):
         clear(centre)
@@ -58,18 +63,3 @@ def _add_noise(stars: Stars, bits: Integers, out: Floats) -> None:
             add_row(out, stars.item[arm], deviation, push, 0)
             add_row(centre, 0, deviation, push, 0)
         _spread(stars, star, centre, out)
-
-
-@kernel
-def add_couplings(stars: Stars, columns: Floats, out: Floats) -> None:
-    """out -= Σ cc'/Σc @ columns. Both are (items, a padded width up to 64)."""
-    _add_couplings(stars, columns, out)
-
-
-@kernel
-def add_noise(stars: Stars, bits: Integers, out: Floats) -> None:
-    """Add to each column of `out` a draw whose covariance is the stars' precision.
-
-    Each arm is pushed by a random sign, which for column k is bit k of its entry in `bits`.
-    """
-    _add_noise(stars, bits, out)

@@ -6,9 +6,10 @@ import numpy as np
 
 from druthers._compiled.dense import add_row, clear, dot_rows, multiply_transposed, set_row
 from druthers._compiled.inverse import invert
-from druthers._compiled.jit import inlined, kernel, lean
+from druthers._compiled.jit import inlined, lean_kernel
 from druthers._compiled.lanes import LANES, load, multiply_add, store
 from druthers._compiled.layout import Floats, Prior, Rows, Summary
+from druthers._compiled.local import workspace
 
 # Lines of the workspace that is as wide as the factors, and of the one as wide as the loadings.
 _TASTE, _INFLATION, _CORRECTION, _SQUARED_TASTE = range(4)
@@ -132,7 +133,7 @@ def _infer_taste(
         narrow[_SQUARED_TASTE, d] = wide[_FORCE, d] ** 2
 
 
-@lean
+@lean_kernel
 def _add_up(
     rows: Rows,
     prior: Prior,
@@ -169,7 +170,6 @@ def _add_up(
             add_row(sums.loading_slope, item, -weight * (1.0 - used), curved, slot)
 
 
-@kernel
 def add_up(
     rows: Rows,
     prior: Prior,
@@ -181,9 +181,6 @@ def add_up(
 ) -> None:
     """Add every user to `sums`, and update `tastes`. `spread` is each slot's (G²)ᵢᵢ / Gᵢᵢ²."""
     factors, rank = doubt.factors.shape[1], prior.loadings.shape[1]
-    most = 0
-    for user in range(rows.weight.size):
-        most = max(most, rows.slot_start[user + 1] - rows.slot_start[user])
-    gram, met = np.empty((factors, factors)), np.empty((most, rank))
-    work = gram, np.empty((4, factors)), np.empty((2, rank)), met
+    gram, met = workspace(factors, factors), workspace(np.diff(rows.slot_start).max(), rank)
+    work = gram, workspace(4, factors), workspace(2, rank), met
     _add_up(rows, prior, summary, spread, doubt, tastes, sums, work)
