@@ -14,7 +14,7 @@ demo: $(VENV)/.core
 	$(BIN)/druthers report $(DEMO)/model.druthers --out $(DEMO)/report.html
 
 test: $(VENV)/.test
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
