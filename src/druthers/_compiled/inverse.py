@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from druthers._compiled.dense import load_tile, padded, product, set_row, store_tile, transpose_tile
+from druthers._compiled.dense import padded, set_row
 from druthers._compiled.jit import inlined, lean
 from druthers._compiled.lanes import (
     LANES,
@@ -18,13 +18,14 @@ from druthers._compiled.lanes import (
     times,
 )
 from druthers._compiled.layout import Floats
+from druthers._compiled.panels import PANEL, add_updates, catch_up, fill_upper_tiles, take_rows
 
 _dpotrf = fortran("cython_lapack", "dpotrf")
 _dpotri = fortran("cython_lapack", "dpotri")
 _UPPER = np.uint8(ord("U"))
 
-_SMALL, _LARGE, _PANEL = 16, 512, 8
-_panel = stack_of(_PANEL * _LARGE)
+_SMALL, _LARGE = 16, 512
+_panel = stack_of(PANEL * _LARGE)
 _UNIT = np.eye(_SMALL)
 _OTHERS = 1.0 - _UNIT
 
@@ -86,41 +87,31 @@ def _by_lapack(matrix: Floats, size: int) -> float:
 
 
 @inlined
-def _take_out(matrix: Floats, begin: int, end: int, panel: Floats) -> None:
-    """Move rows `begin:end` of a symmetric matrix, held as its lower tiles, into `panel`."""
-    zero = load_tile(matrix, 0, 0, False)
-    for row in range(begin, end, LANES):
-        for column in range(0, row + LANES, LANES):
-            store_tile(panel, row - begin, column, load_tile(matrix, row, column, True))
-            store_tile(matrix, row, column, zero)
-        for below in range(row + LANES, matrix.shape[1], LANES):
-            transpose_tile(matrix, below, row, panel, row - begin, below)
-            if below >= end:
-                store_tile(matrix, below, row, zero)
+def _clear_cross(matrix: Floats, begin: int, end: int) -> None:
+    """Zero these rows and columns, in the lower tiles."""
+    for row in range(begin, matrix.shape[1]):
+        for column in range(0 if row < end else begin, end, LANES):
+            store(matrix, row, column, splat(0.0))
 
 
 @lean
 def _by_panels(matrix: Floats, size: int) -> float:
     """Sweeping on k takes row and column k out as u, with u[k] = -1, and adds -uu'/pivot.
 
-    After all sweeps the matrix is minus its inverse. A panel of sweeps is added in one product.
+    After all sweeps the matrix is minus its inverse.
     """
     width = matrix.shape[1]
-    taken, scaled = _panel(_PANEL, width), _panel(_PANEL, width)
+    taken, scaled = _panel(PANEL, width), _panel(PANEL, width)
     determinant, log_determinant = 1.0, 0.0
-    for begin in range(0, size, _PANEL):
-        pivots = min(_PANEL, size - begin)
-        _take_out(matrix, begin, begin + padded(pivots), taken)
+    for begin in range(0, size, PANEL):
+        pivots = min(PANEL, size - begin)
+        take_rows(matrix, begin, taken)
+        _clear_cross(matrix, begin, begin + padded(pivots))
         for line in range(pivots):
             k = begin + line
             for earlier in range(line):
                 taken[line, begin + earlier] = 0.0
-            for column in range(0, width, LANES):
-                total = load(taken, line, column)
-                for earlier in range(line):
-                    share = splat(taken[earlier, k])
-                    total = multiply_add(share, load(scaled, earlier, column), total)
-                store(taken, line, column, total)
+            catch_up(taken, scaled, line, k)
             pivot = taken[line, k]
             if not pivot > 0.0:
                 return math.nan
@@ -132,13 +123,10 @@ def _by_panels(matrix: Floats, size: int) -> float:
             if not 1e-100 < determinant < 1e100:
                 log_determinant += math.log(determinant)
                 determinant = 1.0
-        product(taken, scaled, pivots, matrix, True, True)
-    for row in range(0, width, LANES):
-        for line in range(row, row + LANES):
-            for column in range(0, row + LANES, LANES):
-                store(matrix, line, column, times(splat(-1.0), load(matrix, line, column)))
-        for column in range(0, row, LANES):
-            transpose_tile(matrix, row, column, matrix, column, row)
+        add_updates(matrix, taken, scaled, pivots)
+    fill_upper_tiles(matrix)
+    for row in range(size):
+        set_row(matrix, row, -1.0, matrix, row)
     return log_determinant + math.log(determinant)
 
 

@@ -20,10 +20,11 @@ from druthers._compiled.jit import inlined, lean_kernel
 from druthers._compiled.lanes import view
 from druthers._compiled.layout import Effort, Floats, Integers, Prior, Rows, Sites, Summary
 from druthers._compiled.local import longest, matrices, prior_mean, wants_block, write_curvature
+from druthers._compiled.panels import PANEL, add_updates, catch_up, fill_upper_tiles, take_rows
 from druthers._compiled.sites import MIN_PRECISION, tilt_row
 
 # Lines of the `vectors` workspace.
-_PRIOR_MEAN, _TARGET, _NOISE, _GAP, _PULL, _COLUMN = range(6)
+_PRIOR_MEAN, _TARGET, _NOISE, _GAP, _PULL = range(5)
 
 
 @inlined
@@ -55,6 +56,7 @@ def _sweep(
     user: int,
     inverse: Floats,
     vectors: Floats,
+    work: Floats,
     moving: bool,
 ) -> tuple[float, float]:
     """Update each site in turn. Returns their constants and the change in log|W + Π⁻¹|."""
@@ -62,9 +64,15 @@ def _sweep(
     size = rows.row_start[user + 1] - start
     constants = change = log_ratio = 0.0
     ratio = spread = 1.0
+    taken, scaled = view(work[3], PANEL, inverse.shape[1]), view(work[4], PANEL, inverse.shape[1])
     for i in range(size):
-        row = start + i
-        total = 1.0 / inverse[i, i]
+        row, line = start + i, i % PANEL
+        if moving:
+            if line == 0:
+                take_rows(inverse, i, taken)
+            catch_up(taken, scaled, line, i)
+        diagonal = taken[line, i] if moving else inverse[i, i]
+        total = 1.0 / diagonal
         miss = vectors[_PULL, i] * total
         cavity_variance = max(total - vectors[_NOISE, i], 0.0)
         cavity_mean = vectors[_TARGET, i] - miss
@@ -74,15 +82,15 @@ def _sweep(
         if moving:
             new_total = 1.0 / curvature
             pull = slope - vectors[_PULL, i]
-            softening = curvature - inverse[i, i]
+            softening = curvature - diagonal
             change += (
                 abs(pull) * math.sqrt(cavity_variance) + 0.5 * abs(softening) * cavity_variance
             )
             # Row i of E and e_i become curvature and slope; the rest follows by one rank-one step.
-            set_row(vectors, _COLUMN, total, inverse, i)
-            add_row(vectors, _PULL, pull, vectors, _COLUMN)
-            for j in range(size):
-                add_row(inverse, j, softening * vectors[_COLUMN, j], vectors, _COLUMN)
+            add_row(vectors, _PULL, pull * total, taken, line)
+            set_row(scaled, line, softening * total * total, taken, line)
+            if line == PANEL - 1 or i == size - 1:
+                add_updates(inverse, taken, scaled, line + 1)
             ratio *= new_total / total
             total, miss = new_total, slope * new_total
             vectors[_NOISE, i], vectors[_TARGET, i] = total - cavity_variance, cavity_mean + miss
@@ -144,7 +152,7 @@ def _solve(
         size, slots = rows.row_start[user + 1] - start, rows.slot_start[user + 1] - slot
         width = padded(size)
         inverse, loadings = view(work[0], width, width), view(work[1], width, rank)
-        vectors = view(work[5], 6, width)
+        vectors = view(work[5], 5, width)
         clear(loadings)
         clear(vectors)
         for i in range(size):
@@ -169,11 +177,12 @@ def _solve(
         constants = 0.0
         for _ in range(max(effort.sweeps, 1)):
             constants, log_ratio = _sweep(
-                rows, sites, prior, summary, user, inverse, vectors, effort.sweeps > 0
+                rows, sites, prior, summary, user, inverse, vectors, work, effort.sweeps > 0
             )
             log_determinant += log_ratio
             if summary.change[user] <= effort.tolerance:
                 break
+        fill_upper_tiles(inverse)
         fit = dot_rows(vectors, _PULL, vectors, _TARGET)
         fit -= dot_rows(vectors, _PULL, vectors, _PRIOR_MEAN)
         summary.log_evidence[user] = constants - 0.5 * (fit + log_determinant)
