@@ -6,6 +6,7 @@ import io
 import lzma
 import sys
 import zipfile
+from pathlib import Path
 
 import openpyxl
 import pandas as pd
@@ -128,3 +129,8 @@ def test_too_many_features_are_refused(monkeypatch):
     monkeypatch.setattr(limits, "FEATURES", 2)
     with pytest.raises(InputError, match="3 features are past the limit"):
         read_features(pd.DataFrame({"item": range(6), "kind": [*"pqrpqr"]}), "item")
+
+
+def test_a_surveys_database_is_sent_to_export():
+    with pytest.raises(InputError, match="druthers export"):
+        read_answers(Path(__file__).parent / "fixtures" / "survey-1.db")
