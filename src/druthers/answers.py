@@ -12,6 +12,9 @@ from scipy.sparse.csgraph import connected_components
 
 from druthers._compiled.layout import Flags, Floats, Integers
 
+#: `Pairs.outcome` for each plain answer, as `ask` and the survey spell it.
+GRADES = {"a": 1, "tie": 0, "b": -1}
+
 
 def starts(sizes: Integers) -> Integers:
     """Where each of some consecutive runs begins, and where the last ends."""

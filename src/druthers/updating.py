@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from druthers._compiled.layout import Integers
-from druthers.answers import Answers, Pairs, spans, starts
+from druthers.answers import GRADES, Answers, Pairs, spans, starts
 from druthers.errors import DruthersWarning, InputError
 from druthers.features import EQUALS, Features
 from druthers.inputs import FeatureTable, Inputs, Key, match_inputs
@@ -32,7 +32,6 @@ FOLDED = (
 _UNUSED = "Columns not used: "
 # Columns of our own: the questions from `ask` come back answered, or a survey's export is given.
 _OURS = {f"{_UNUSED}'gain'.", f"{_UNUSED}'asked_at', 'answered_at'."}
-_GRADES = {"a": 1, "b": -1, "tie": 0}
 _FEWEST_GIVEN_AGAIN = 10  # fewer answers may well recur by chance
 _NEEDS_REFIT = "Leave out refit=False (--no-refit)."
 
@@ -132,13 +131,13 @@ def _one_known_pair(record: Record, source: Source | None) -> Pairs | None:
     user, a, b, outcome = cells = [row.get(name) for name in ("user", "a", "b", "outcome")]
     if record.by is not None or record.reading != DEFAULTS or answers.covariate_names:
         return None
-    if not all(isinstance(cell, str) and cell for cell in cells) or outcome not in _GRADES:
+    if not all(isinstance(cell, str) and cell for cell in cells) or outcome not in GRADES:
         return None
     offers_tie = answers.pairs.offers_tie.any()
     found = [place_of(answers.users, user), place_of(answers.items, a), place_of(answers.items, b)]
     if min(found) < 0 or a == b or (outcome == "tie" and not offers_tie):
         return None
-    return Pairs.of(found[0], found[1:2], found[2:], _GRADES[outcome], 1, offers_tie, sided=True)
+    return Pairs.of(found[0], found[1:2], found[2:], GRADES[outcome], 1, offers_tie, sided=True)
 
 
 def _table(

@@ -43,9 +43,7 @@ _NOTES = _Notes()
 
 def show_log() -> None:
     """Print what the library logs, such as that it is compiling."""
-    logger = logging.getLogger("druthers")
-    logger.setLevel(logging.INFO)
-    logger.addHandler(_NOTES)
+    logging.getLogger("druthers").addHandler(_NOTES)
     _NOTES.last = ""
 
 

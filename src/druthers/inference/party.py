@@ -82,11 +82,8 @@ class Party:
         prior, summary = self._solve(
             broadcast, broadcast.effort, cavities=True, information=broadcast.information
         )
-        rows, covariates, (items, rank) = (
-            self.shard.rows,
-            self.shard.covariates,
-            prior.loadings.shape,
-        )
+        rows, covariates = self.shard.rows, self.shard.covariates
+        items, rank = prior.loadings.shape
         sums = Sums.zeros(items, rank, self.tastes.mean.shape[1])
         add_up(rows, prior, summary, self._spread, broadcast.doubt, self.tastes, sums)
         responses = Responses.zeros(max(len(prior.bounds) - 2, 0), covariates.shape[1])

@@ -37,14 +37,17 @@ def factorize(cells: "pd.Series[Any]") -> tuple[np.ndarray, pd.Index]:
         codes, distinct = _factorize_arrow(cells.array.__arrow_array__())
     else:
         codes, distinct = pd.factorize(cells)
-    if isinstance(distinct.dtype, pd.StringDtype) and distinct.str.fullmatch(_PLAIN).all():
-        return codes, distinct.astype(str).append(pd.Index([""], dtype=str))
-    if pd.api.types.is_integer_dtype(distinct.dtype):
-        return codes, _as_index(pa.array(distinct).cast(pa.string())).append(
-            pd.Index([""], dtype=str)
-        )
     # The code of a missing value is -1, which picks the empty label at the end.
-    return codes, pd.Index([*map(_label, distinct.tolist()), ""], dtype=str)
+    return codes, _as_labels(distinct).append(pd.Index([""], dtype=str))
+
+
+def _as_labels(distinct: pd.Index) -> pd.Index:
+    """Plain text and whole numbers need no loop in Python."""
+    if isinstance(distinct.dtype, pd.StringDtype) and distinct.str.fullmatch(_PLAIN).all():
+        return distinct.astype(str)
+    if pd.api.types.is_integer_dtype(distinct.dtype):
+        return _as_index(pa.array(distinct).cast(pa.string()))
+    return pd.Index(list(map(_label, distinct.tolist())), dtype=str)
 
 
 def _factorize_arrow(cells: Any) -> tuple[np.ndarray, pd.Index]:

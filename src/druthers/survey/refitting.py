@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from druthers.answers import Answers, Pairs
+from druthers.answers import GRADES, Answers, Pairs
 from druthers.inputs import Inputs
 from druthers.merging import merged
 from druthers.methods import METHODS
@@ -19,7 +19,6 @@ from druthers.solving import fitted
 from druthers.storage.record import Record, Settings
 from druthers.survey.items import Items
 from druthers.survey.prior import Prior
-from druthers.survey.store import GRADES
 
 _FEWEST_PEOPLE = 5  # below which a fit says little about how people differ
 _RANKED = 500  # items on the owner's page

@@ -16,7 +16,6 @@ from druthers.errors import InputError
 from druthers.storage.atomic import check_writable
 
 SCHEMA_VERSION = 1
-GRADES = {"a": 1, "tie": 0, "b": -1}  # of each outcome
 _APPLICATION_ID = int.from_bytes(b"drut")
 _NOW = "strftime('%Y-%m-%dT%H:%M:%fZ', 'now')"
 _SCHEMA = f"""

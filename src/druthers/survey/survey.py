@@ -8,6 +8,7 @@ from zlib import crc32
 import numpy as np
 
 from druthers._compiled.layout import Integers
+from druthers.answers import GRADES
 from druthers.errors import InputError
 from druthers.posterior import NEW_PERSON
 from druthers.questions import Rules, choose
@@ -15,7 +16,7 @@ from druthers.readers.text import some
 from druthers.survey.background import Background
 from druthers.survey.prior import Prior
 from druthers.survey.refitting import Plan
-from druthers.survey.store import GRADES, Question, Store, totals
+from druthers.survey.store import Question, Store, totals
 
 #: One question in this many goes to the least shown items, so that the population's ranking does
 #: not rest on the few that tell people apart.
