@@ -300,6 +300,7 @@ class Model:
         answers: Source | None = None,
         *,
         refit: bool | None = None,
+        repeats: bool = False,
         item_features: Source | None = None,
         user_features: Source | None = None,
         item_categorical: Sequence[str] | None = None,
@@ -339,6 +340,7 @@ class Model:
             ),
             reading,
             Contents.of(text, picture, vector, text_model, picture_model, threads, earlier),
+            repeats,
         )
         return Model(record, self._lineage.after_update())
 
@@ -363,6 +365,7 @@ class Model:
         barred: Iterable[object] | None = None,
         scenario: Source | None = None,
         price: str | None = None,
+        name_people: bool = False,
     ) -> None:
         """Write one HTML page that explains the result and opens offline; or, if the name ends in
         .xlsx, an Excel workbook of its tables.
@@ -374,6 +377,8 @@ class Model:
             line_up: How many items to offer. `top`, `fixed` and `barred` are as for `reach`.
             scenario: For a conjoint study's workbook, a market in which to give shares.
             price: Likewise, the attribute in which to give willingness to pay.
+            name_people: Show people's labels. By default they are numbered, since a report is
+                made to be sent on.
         """
         from druthers.report.brief import Brief, listed
         from druthers.report.writing import write
@@ -381,7 +386,7 @@ class Model:
         self._record.require_answers("write a report")
         brief = Brief(
             user_features, listed(features), segments, line_up, top, listed(fixed), listed(barred),
-            scenario, price,
+            scenario, price, name_people,
         )  # fmt: skip
         write(self._record, Path(path).expanduser(), title, brief)
 

@@ -100,6 +100,7 @@ def update(
     refit: Refit,
     given: ReadKeywords,
     contents: Contents = NO_CONTENTS,
+    repeats: bool = False,
 ) -> Record:
     """`features` has each new table, and its categorical columns if they are not the old ones."""
     if not record.is_start:

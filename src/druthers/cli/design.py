@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.table import Table
 
 import druthers
-from druthers.cli import options
+from druthers.cli import destinations, options
 from druthers.cli.options import Format
 from druthers.cli.output import TABLE_ROWS, as_csv, show
 from druthers.cli.terminal import plain, tell, working
@@ -86,7 +86,7 @@ def run(
 
 
 def check_table_output(path: Path, *others: str | Path | None) -> None:
-    options.check_output(path, *others)
+    destinations.check_output(path, *others)
     check_suffix(path, "comma-separated text", ".csv", ".tsv")
 
 

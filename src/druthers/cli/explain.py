@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 import typer
 
 import druthers
-from druthers.cli import maxdiff_tables, options
+from druthers.cli import destinations, maxdiff_tables, options
 from druthers.cli.board_tables import show_board_table
 from druthers.cli.options import Format
 from druthers.cli.output import as_they_are, show
@@ -287,7 +287,7 @@ def run(
     if without_flagged is not None:
         if topic is not Topic.RATERS:
             raise typer.BadParameter("--without-flagged goes only with raters.")
-        options.check_model_output(without_flagged, model)
+        destinations.check_model_output(without_flagged, model)
     with working("Explaining") as reword:
         fitted = druthers.load(model)
         table = getattr(fitted.explain, topic.name.lower())(**keywords)

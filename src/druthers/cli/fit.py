@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 import druthers
-from druthers.cli import options
+from druthers.cli import destinations, options
 from druthers.cli.interrupting import Passes
 from druthers.cli.options import Format
 from druthers.cli.output import describe, show_part_worths, show_ranking
@@ -81,7 +81,7 @@ def run(
     if out is None:
         tell("Nothing will be saved; add --out MODEL to keep the model.", "Note")
     else:
-        options.check_model_output(out, answers, item_features, user_features, design)
+        destinations.check_model_output(out, answers, item_features, user_features, design)
     with working("Reading") as reword, Passes("Fitting", reword) as passes:
         model = druthers.fit(
             answers,

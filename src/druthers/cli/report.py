@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import druthers
-from druthers.cli import options
+from druthers.cli import destinations, options
 from druthers.cli.terminal import tell, working
 
 EXAMPLES = (
@@ -61,7 +61,7 @@ def run(
     ] = None,
 ) -> None:
     """Write one HTML page that explains the result, or an Excel workbook of its tables."""
-    options.check_output(out, model, user_features, scenario)
+    destinations.check_output(out, model, user_features, scenario)
     with working("Writing the report"):
         druthers.load(model).report(
             out, title=title, user_features=user_features, features=features, segments=segments,

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import druthers
-from druthers.cli import options
+from druthers.cli import destinations, options
 from druthers.cli.fit import _in_words
 from druthers.cli.options import Format
 from druthers.cli.output import describe, show_ranking
@@ -71,9 +71,9 @@ def run(
     """Put items in order, or find the best few, by asking a program or you about pairs."""
     if items == "-" and judge is None:
         raise druthers.InputError("Your answers come on standard input, so give ITEMS as a file.")
-    options.check_output(answers, items)
+    destinations.check_output(answers, items)
     if out is not None:
-        options.check_model_output(out, items, answers)
+        destinations.check_model_output(out, items, answers)
     with nullcontext(tell) if judge is None else working("Sorting") as say:
         model = druthers.sort(
             items,

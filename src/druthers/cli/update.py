@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import druthers
-from druthers.cli import options
+from druthers.cli import destinations, options
 from druthers.cli.interrupting import Passes
 from druthers.cli.output import describe
 from druthers.cli.terminal import tell, working
@@ -66,7 +66,7 @@ def run(
     """
     target = out or model
     if model.is_file():  # if not, loading says so
-        options.check_model_output(target, answers, item_features, user_features, design)
+        destinations.check_model_output(target, answers, item_features, user_features, design)
     # Held from reading to saving, so that another update of this file starts from the result.
     turn = locked(target) if model.is_file() else nullcontext()
     with turn, working("Updating") as reword, Passes("Refitting", reword) as passes:

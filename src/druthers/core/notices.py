@@ -19,6 +19,7 @@ class Code(Enum):
         "{listed}. The answers do not say how the groups rank against each other."
     )
     UNUSED_COLUMNS = "Columns not used: {names}."
+    NUMBERED_PEOPLE = "Took each row as one person, numbered from 1; --column user=NAME names them."
     UNCONVERGED = (
         "The fit had not converged after {passes}. The result can be used, but more passes may "
         "change it (max_passes, --max-passes). An update with no new answers continues it."

@@ -16,9 +16,10 @@ import numpy as np
 from druthers.core.errors import InputError
 from druthers.core.wording import counted
 from druthers.data import Reading, ReadOptions, layouts, selecting
-from druthers.data.answers import reading_of, rows_read
+from druthers.data.answers import rows_read
 from druthers.data.formats.folders import File, stacked
 from druthers.data.indexing import Part
+from druthers.data.reading import reading_of
 from druthers.data.table import Table, index_labels
 
 _VALUES = 250  # of each column in a sample, which is more than there are grades

@@ -24,13 +24,14 @@ class Brief:
     barred: Sequence[object] | None = None
     scenario: Source | None = None
     price: str | None = None
+    name_people: bool = False
 
     def has(self, *names: str) -> bool:
         return any(getattr(self, name) is not None for name in names)
 
     def check(self, of_study: bool, is_workbook: bool) -> None:
         """Refuse an option that would change nothing."""
-        for name in filter(self.has, (field.name for field in fields(self))):
+        for name in filter(self.has, (field.name for field in fields(self)[:-1])):
             option = f"{_FLAGS.get(name, '--' + name.replace('_', '-'))} (in Python, {name}=)"
             if of_study and name in _OF_ITEMS:
                 raise InputError(f"{option} is for a fixed list of items, not a conjoint study.")

@@ -12,6 +12,7 @@ import pandas as pd
 from druthers.core import limits
 from druthers.core.arrays import Integers, spans, starts
 from druthers.core.errors import InputError
+from druthers.core.notices import Code, Notice
 from druthers.data.labels import heading, labels
 from druthers.data.layouts.common import USER, Layout, Step
 from druthers.data.options import ReadOptions
@@ -140,7 +141,7 @@ def with_people(table: Table, notes: list[str]) -> Table:
     """For a table with a row for each person, who may have no name."""
     if not table.optional("user").empty().all():
         return table
-    notes.append("Took each row as one person, numbered from 1; --column user=NAME names them.")
+    notes.append(Notice(Code.NUMBERED_PEOPLE))
     return table.with_columns(
         user=Column(np.arange(len(table)), labels(pd.RangeIndex(1, len(table) + 1)))
     )
