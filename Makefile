@@ -10,7 +10,7 @@ PYTEST_OPTIONS ?= --numprocesses auto --maxprocesses 4 --dist loadfile
 
 demo: $(VENV)/.core
 	@mkdir -p $(DEMO)
-	$(BIN)/druthers simulate --users 300 --items 10 --answers 15 --seed 1 --out $(DEMO)/answers.csv --truth $(DEMO)/truth.csv
+	$(BIN)/druthers simulate --users 300 --items 10 --answers 15 --seed 1 --out $(DEMO)/answers.csv --truth $(DEMO)/truth.csv --overwrite
 	$(BIN)/druthers fit $(DEMO)/answers.csv --out $(DEMO)/model.druthers
 	$(BIN)/druthers rank $(DEMO)/model.druthers --user u7
 	$(BIN)/druthers report $(DEMO)/model.druthers --out $(DEMO)/report.html

@@ -199,7 +199,7 @@ def test_a_save_that_fails_midway_leaves_the_old_file(saved, tmp_path, monkeypat
 
     monkeypatch.setattr(np.lib.format, "write_array", disk_full)
     with pytest.raises(OSError, match="No space"):
-        model.save(path)
+        model.save(path, overwrite=True)
     assert path.read_bytes() == b"old"
     assert list(tmp_path.iterdir()) == [path]
 

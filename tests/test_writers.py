@@ -59,14 +59,6 @@ def test_a_stale_update_is_refused_and_the_remedies_work(path):
     assert "x" not in druthers.load(path).users
 
 
-def test_going_back_to_an_older_model_only_warns(path):
-    old = druthers.load(path)
-    old.update(batch("x")).save(path)
-    with pytest.warns(druthers.DruthersWarning, match="later version"):
-        old.save(path)
-    assert len(druthers.load(path).users) == 10
-
-
 def test_the_next_write_clears_up_after_a_killed_writer_but_not_a_live_one(model, path):
     script = (
         "import sys, pathlib; from druthers.storage.atomic import replacing\n"

@@ -27,6 +27,7 @@ from druthers.data.labels import find_items
 from druthers.data.options import ReadKeywords, check_keywords
 from druthers.data.situations import described
 from druthers.storage.archive import check_model_path
+from druthers.storage.atomic import check_writable
 from druthers.storage.lineage import Lineage
 from druthers.storage.model_file import read_model, write_model
 from druthers.storage.record import Record
@@ -89,7 +90,8 @@ class Model:
     @property
     def groups(self) -> dict[str, "Model"]:
         """A model for each value of the column that `fit` was given as `by`; else empty."""
-        return {name: Model(record) for name, record in self._record.groups.items()}
+        groups = self._record.groups.items()
+        return {name: Model(record, Lineage(is_fresh=False)) for name, record in groups}
 
     @cached_property
     def explain(self) -> "Explanation":
@@ -102,6 +104,14 @@ class Model:
     @cached_property
     def _boards(self) -> Boards:
         return Boards(self._record)
+
+    def __getstate__(self) -> dict[str, object]:
+        """For pickle and copy. What was cached is computed again when it is wanted."""
+        return {
+            name: value
+            for name, value in vars(self).items()
+            if not isinstance(getattr(type(self), name, None), cached_property)
+        }
 
     def __str__(self) -> str:
         answers = self._answers
@@ -402,17 +412,20 @@ class Model:
         workers: int | None = None,
         client: object = None,
         progress: Callable[[int, int], None] | None = None,
+        overwrite: bool = False,
     ) -> None:
         """Write `ranking(all_users=True)` as Parquet files in a new folder, in little memory.
 
         With `recommend`, the rows are those of `explain.recommend` for all users. With `workers`
         or a `client`, as for `fit`, the workers compute and write them. `progress` is called with
-        the files written and their total. The folder appears only once it is complete.
+        the files written and their total. The folder appears only once it is complete. With
+        `overwrite`, it may replace one that holds only earlier results.
         """
         from druthers.api.results import Wanted, write_results
 
         wanted = Wanted(recommend, seen, level, scale, anchor)
-        write_results(self._record, Path(folder).expanduser(), wanted, workers, client, progress)
+        target = Path(folder).expanduser()
+        write_results(self._record, target, wanted, workers, client, progress, overwrite)
 
     def chart(self, name: str = "ranking") -> "Figure":
         """One of the report's charts, as a matplotlib figure; docs/report.md lists the names."""
@@ -427,12 +440,14 @@ class Model:
     ) -> None:
         """Write one file, which replaces any old one only once it is complete.
 
-        `with_answers=False` leaves out the answers and the people, for sharing. An updated model
-        is not saved over its own file if someone else has changed that since, unless `overwrite`.
+        `with_answers=False` leaves out the answers and the people, for sharing. Without
+        `overwrite`, it is an error to replace a file that is no model, that has changed since this
+        model came from it, or whose answers would be lost. A fresh fit may replace any other model.
         """
         target = Path(path).expanduser()
-        check_model_path(target)
-        with self._lineage.saving(target, overwrite):
+        check_writable(target)
+        with self._lineage.saving(self._record, target, overwrite):
+            check_model_path(target, with_answers, overwrite)
             write_model(target, self._record, with_answers)
 
 

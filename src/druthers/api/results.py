@@ -96,8 +96,10 @@ def write_results(
     workers: int | None,
     client: object,
     progress: Callable[[int, int], None] | None,
+    overwrite: bool,
 ) -> None:
     record.require_people()
+    replaces = f"part-{'[0-9]' * 6}.parquet" if overwrite else None
     posterior, workers = record.fit.posterior, optional_count("workers", workers)
     if record.answers.profiles is not None and wanted.recommend:
         raise InputError("A conjoint study has no items to recommend. Use explain's respondents.")
@@ -108,10 +110,10 @@ def write_results(
                 "with contexts, clusters, times or a whole embedding, or of a method whose people "
                 "are not fitted one by one. Leave out the workers."
             )
-        with new_folder(folder) as draft:
+        with new_folder(folder, replaces) as draft:
             _write(iter([wanted.table(record)]), draft, 0)
         return
-    with new_folder(folder) as draft:
+    with new_folder(folder, replaces) as draft:
         parted = PartedPosterior.of(record.answers, posterior)
         job, parts = _Job(wanted, parted.shared, record.settings, draft), parted.answers.parts
         next(job.tables(parts.read(0).take(0, 1)))  # a wrong option shows before any worker starts

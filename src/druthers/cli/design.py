@@ -12,10 +12,8 @@ from rich.table import Table
 import druthers
 from druthers.cli import destinations, options
 from druthers.cli.options import Format
-from druthers.cli.output import TABLE_ROWS, as_csv, show
+from druthers.cli.output import TABLE_ROWS, show
 from druthers.cli.terminal import plain, tell, working
-from druthers.storage.atomic import replacing
-from druthers.storage.suffixes import check_suffix
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -60,6 +58,7 @@ def run(
     out: Annotated[
         Path | None, typer.Option("--out", "-o", metavar="FILE", help="Write the design here.")
     ] = None,
+    overwrite: destinations.OverwriteOption = False,
     form: Annotated[
         Format | None,
         typer.Option(
@@ -72,28 +71,17 @@ def run(
 ) -> None:
     """Make a balanced questionnaire for a conjoint or MaxDiff study."""
     if out is not None:
-        check_table_output(out, attributes, forbidden)
+        destinations.check_table_output(out, attributes, forbidden)
     with working("Designing"):
         made = druthers.design(
             attributes, questions, alternatives, versions, none=none, forbidden=forbidden, seed=seed
         )
     if out is not None:
-        write_rows(made, out)
+        destinations.write_tables({out: made}, overwrite)
     if respondents is not None:
         show_rows(druthers.precision(made, respondents), form or Format.TABLE, ".3f")
     elif out is None:
         show_rows(made, form or (Format.TABLE if sys.stdout.isatty() else Format.CSV))
-
-
-def check_table_output(path: Path, *others: str | Path | None) -> None:
-    destinations.check_output(path, *others)
-    check_suffix(path, "comma-separated text", ".csv", ".tsv")
-
-
-def write_rows(frame: "pd.DataFrame", path: Path) -> None:
-    with replacing(path) as stream:
-        stream.write(as_csv(frame, "\t" if path.suffix.lower() == ".tsv" else ","))
-    tell(f"Wrote {len(frame):,} rows of {','.join(frame.columns)} to {path}.")
 
 
 def show_rows(frame: "pd.DataFrame", form: Format, last: str = "") -> None:

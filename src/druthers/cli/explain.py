@@ -219,6 +219,7 @@ def run(
         Path | None,
         typer.Option(metavar="MODEL", help="raters: save here a refit without flagged people."),
     ] = None,
+    overwrite: destinations.OverwriteOption = False,
     context: ContextOption = None,
     at: Annotated[
         list[str] | None,
@@ -287,14 +288,14 @@ def run(
     if without_flagged is not None:
         if topic is not Topic.RATERS:
             raise typer.BadParameter("--without-flagged goes only with raters.")
-        destinations.check_model_output(without_flagged, model)
+        destinations.check_model_output(without_flagged, model, overwrite=overwrite)
     with working("Explaining") as reword:
         fitted = druthers.load(model)
         table = getattr(fitted.explain, topic.name.lower())(**keywords)
         if without_flagged is not None:
             reword("Refitting")
             flagged = table.loc[table["random"] | table["one_sided"], "user"]
-            fitted.without(flagged, threads=threads).save(without_flagged)
+            fitted.without(flagged, threads=threads).save(without_flagged, overwrite=overwrite)
             tell(f"Saved {without_flagged}. People left out: {len(flagged):,}.")
     if topic in _OF_BOARDS:
         show_board_table(table, form, level or 0.9, keywords.get("scale") == "elo")

@@ -41,6 +41,7 @@ def run(
         bool,
         typer.Option("--without-answers", help="Save no answers and no people, for sharing."),
     ] = False,
+    overwrite: destinations.OverwriteOption = False,
     item_features: options.FeaturesOption = None,
     user_features: options.FeaturesOption = None,
     item_categorical: options.CategoricalOption = None,
@@ -81,7 +82,10 @@ def run(
     if out is None:
         tell("Nothing will be saved; add --out MODEL to keep the model.", "Note")
     else:
-        destinations.check_model_output(out, answers, item_features, user_features, design)
+        inputs = answers, item_features, user_features, design
+        destinations.check_model_output(
+            out, *inputs, overwrite=overwrite, with_answers=not without_answers
+        )
     with working("Reading") as reword, Passes("Fitting", reword) as passes:
         model = druthers.fit(
             answers,
@@ -113,7 +117,7 @@ def run(
         )
         if out is not None:
             reword("Saving")
-            model.save(out, with_answers=not without_answers)
+            model.save(out, with_answers=not without_answers, overwrite=overwrite)
         reword("Summing up" if model.attributes else "Ranking")
         summary = model.explain.part_worths if model.attributes else model.ranking
         ranking = summary(level=_LEVEL)

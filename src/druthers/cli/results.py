@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import druthers
-from druthers.cli import options
+from druthers.cli import destinations, options
 from druthers.cli.terminal import tell, working
 
 EXAMPLES = (
@@ -34,6 +34,7 @@ def run(
     anchor: Annotated[str | None, typer.Option(metavar="ITEM", help="Put it at zero.")] = None,
     workers: options.WorkersOption = None,
     scheduler: options.SchedulerOption = None,
+    overwrite: destinations.OverwriteOption = False,
 ) -> None:
     """Write each person's ranking or recommendations as Parquet, however many people there are."""
     with working("Writing") as reword:
@@ -47,6 +48,7 @@ def run(
             anchor=anchor,
             workers=workers,
             client=scheduler,
+            overwrite=overwrite,
             progress=lambda done, files: reword(f"Writing: {done:,} of {files:,} files"),
         )
     tell(f"Wrote {out}, with the {'recommendations' if recommend else 'ranking'} of each person.")

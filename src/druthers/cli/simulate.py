@@ -6,18 +6,17 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import druthers
-from druthers.cli import options
-from druthers.cli.design import check_table_output, write_rows
+from druthers.cli import destinations, options
 
 if TYPE_CHECKING:
     from druthers.analysis.design.rehearsal import Rehearsal
     from druthers.analysis.evaluation.simulation import Simulation
 
 EXAMPLES = (
-    "simulate --out answers.csv",
-    "simulate --users 500 --items 30 --out answers.csv --truth truth.csv",
-    "simulate --kind best-worst --set-size 5 --out answers.csv",
-    "simulate --design design.csv --users 300 --decreasing price --out choices.csv",
+    "simulate --out made-up.csv",
+    "simulate --users 500 --items 30 --out many.csv --truth truth.csv",
+    "simulate --kind best-worst --set-size 5 --out best-worst.csv",
+    "simulate --design design.csv --users 300 --decreasing price --out rehearsal.csv",
 )
 #: Options that a design decides, or that are only for pairs.
 _WITHOUT_DESIGN = "items answers kind set_size top tie_width side_bias covariate_effect"
@@ -62,11 +61,12 @@ def run(
     truth: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write the true scores or part-worths here.")
     ] = None,
+    overwrite: destinations.OverwriteOption = False,
 ) -> None:
     """Make up answers from people whose true tastes are known."""
-    check_table_output(out, design)
+    destinations.check_table_output(out, design)
     if truth is not None:
-        check_table_output(truth, out, design)
+        destinations.check_table_output(truth, out, design)
     simulation: Simulation | Rehearsal
     if design is None:
         if increasing or decreasing:
@@ -91,6 +91,7 @@ def run(
         simulation = druthers.rehearse(
             design, users, seed, increasing=increasing or (), decreasing=decreasing or ()
         )
-    write_rows(simulation.answers, out)
+    tables = {out: simulation.answers}
     if truth is not None:
-        write_rows(simulation.truth, truth)
+        tables[truth] = simulation.truth
+    destinations.write_tables(tables, overwrite)

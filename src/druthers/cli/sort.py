@@ -65,6 +65,7 @@ def run(
     out: Annotated[
         Path | None, typer.Option("--out", "-o", metavar="MODEL", help="Save the model here.")
     ] = None,
+    overwrite: destinations.OverwriteOption = False,
     seed: options.SeedOption = 0,
     form: options.FormatOption = Format.TABLE,
 ) -> None:
@@ -73,7 +74,7 @@ def run(
         raise druthers.InputError("Your answers come on standard input, so give ITEMS as a file.")
     destinations.check_output(answers, items)
     if out is not None:
-        destinations.check_model_output(out, items, answers)
+        destinations.check_model_output(out, items, answers, overwrite=overwrite)
     with nullcontext(tell) if judge is None else working("Sorting") as say:
         model = druthers.sort(
             items,
@@ -95,7 +96,7 @@ def run(
             progress=lambda done, most: say(f"Answered {done:,} of at most {most:,}"),
         )
         if out is not None:
-            model.save(out)
+            model.save(out, overwrite=overwrite)
     describe(model)
     for effect in model.effects(level=_LEVEL).to_dict("records"):
         if effect["kind"] == "side":

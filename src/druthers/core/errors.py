@@ -13,6 +13,13 @@ class ModelFileError(DruthersError):
     """A model file that is damaged, foreign or from a newer release."""
 
 
+class WriteError(DruthersError, OSError):
+    """A file, or standard output, that could not be written. It has the system's `errno`."""
+
+    def __str__(self) -> str:
+        return f"Cannot write {self.filename}: {self.strerror}."
+
+
 class FitError(DruthersError):
     """A fit that broke down and has no result to give."""
 

@@ -8,6 +8,7 @@ import sys
 import zipfile
 import zlib
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -15,7 +16,7 @@ import numpy as np
 
 from druthers.core.errors import ModelFileError
 from druthers.distributed.packed import OpenFile, Packed, spooled
-from druthers.storage.atomic import check_replaceable, replacing
+from druthers.storage.atomic import OVERWRITE, check_kept, check_replaceable, replacing
 from druthers.storage.suffixes import check_suffix
 
 #: Raised when an older release could no longer read the file correctly. A file states the
@@ -40,12 +41,33 @@ _UNREADABLE = (
 )
 
 
-def check_model_path(path: Path) -> None:
-    """Raise if a model should not be saved there. One that is there may keep its name."""
+def check_model_path(path: Path, with_answers: bool = True, overwrite: bool = False) -> None:
+    """Raise if no such model should be saved there. One that is there may keep its name."""
     check_replaceable(path)
     if fingerprint(path) is None:
         remedy = "For a table or a page, use druthers rank --format csv, or druthers report."
         check_suffix(path, "a model", ".druthers", ".zip", remedy=remedy)
+    if overwrite:
+        return
+    check_kept(path, "a model", is_model)
+    if not with_answers and is_model(path) and holds_answers(path):
+        raise ModelFileError(
+            f"{path} holds answers, which a model without its answers would lose. {OVERWRITE}"
+        )
+
+
+def is_model(path: Path) -> bool:
+    """Even one that is damaged, or from a newer release."""
+    with suppress(OSError), path.open("rb") as stream:
+        return _is_ours(stream)
+    return False
+
+
+def holds_answers(path: Path) -> bool:
+    """Of a model file. One that cannot be read may well hold some."""
+    with suppress(*_UNREADABLE), zipfile.ZipFile(path) as archive:
+        return bool(json.loads(archive.read(_MANIFEST))["users"])
+    return True
 
 
 def fingerprint(path: Path) -> str | None:
@@ -71,8 +93,10 @@ def write_archive(
     names = [f"parts/{number}.npz" for number in range(len(parts))]
     described = {"format_version": version, "arrays": list(arrays), **manifest}
     described |= {"parts": names} if parts else {}
+    # A file that gains its first answers must not keep permissions that were meant for sharing.
+    is_private = bool(manifest.get("users")) and not (is_model(path) and holds_answers(path))
     with (
-        replacing(path) as stream,
+        replacing(path, is_private) as stream,
         zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
     ):
         with archive.open(_MANIFEST, "w") as member:
@@ -106,7 +130,11 @@ def read_archive(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
             f"Cannot read {path}: {error.strerror}. Give a model file from `druthers fit --out`."
         ) from error
     with stream:
-        _check_ours(stream, path)
+        if not _is_ours(stream):
+            raise ModelFileError(
+                f"{path} is not a druthers model file. "
+                "Make one with `druthers fit ANSWERS --out MODEL`."
+            )
         try:
             with zipfile.ZipFile(stream) as archive:
                 manifest = json.loads(archive.read(_MANIFEST))
@@ -131,17 +159,10 @@ def too_new(path: Path, reason: str) -> ModelFileError:
     )
 
 
-def _check_ours(stream: BinaryIO, path: Path) -> None:
-    head = stream.read(_FIRST_NAME_AT + len(_MANIFEST))
+def _is_ours(stream: BinaryIO) -> bool:
+    if stream.read(_FIRST_NAME_AT + len(_MANIFEST))[_FIRST_NAME_AT:] == _MANIFEST.encode():
+        return True
     # A zip tool that repacks the file may put the members in another order.
-    if head[_FIRST_NAME_AT:] == _MANIFEST.encode() or _lists_manifest(stream):
-        return
-    raise ModelFileError(
-        f"{path} is not a druthers model file. Make one with `druthers fit ANSWERS --out MODEL`."
-    )
-
-
-def _lists_manifest(stream: BinaryIO) -> bool:
     try:
         with zipfile.ZipFile(stream) as archive:
             return _MANIFEST in archive.namelist()
