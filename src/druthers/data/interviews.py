@@ -12,7 +12,7 @@ from druthers.core.wording import counted, quoted
 from druthers.data.features import read_features
 from druthers.data.labels import heading
 from druthers.data.layouts.codes import YES, among
-from druthers.data.options import ReadOptions
+from druthers.data.options import DEFAULTS, ReadOptions
 from druthers.data.table import Table
 
 #: Opens the heading of a background question, whose answers are user features.
@@ -72,14 +72,17 @@ def _interviews(table: Table) -> str:
     return f"{counted(int(statuses.sum()), 'interview')} ({listed})"
 
 
-def background(table: Table, users: Collection[str]) -> Features | None:
+def background(
+    table: Table, users: Collection[str], options: ReadOptions = DEFAULTS
+) -> Features | None:
     """These people's background answers, as categories."""
     places = [at for at, name in enumerate(table.headings) if name.startswith(BACKGROUND)]
     if not (places and _is_export(table)):
         return None
-    user = table.column(table.position("user")).without_float_marks().texts()
+    column = options.lasting().columns.get("user", "user")
+    user = table.column(table.named(column, "--column user=NAME")).without_float_marks().texts()
     first = np.asarray(~user.duplicated() & user.isin(users))
-    if not first.any():  # another column names the people
+    if not first.any():
         return None
     people = table.take(first)
     answers = {
