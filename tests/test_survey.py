@@ -14,6 +14,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from PIL import Image
 from reference.dense_ep import Pair, expectation_propagation
 from scipy.stats import norm, spearmanr
 from surveys import OWNER, Site
@@ -412,7 +413,7 @@ def test_pictures_come_only_from_the_items_folder(site, tmp_path):
     folder.mkdir()
     (tmp_path / "outside.png").write_bytes(b"outside")
     (folder / "link.png").symlink_to(tmp_path / "outside.png")
-    (folder / "one.png").write_bytes(b"one")
+    Image.new("L", (1, 1)).save(folder / "one.png")
     path = folder / "items.csv"
     for name, reason in {
         "../outside.png": "outside",
@@ -429,7 +430,7 @@ def test_pictures_come_only_from_the_items_folder(site, tmp_path):
     assert survey.plan.study.items.features is None and not survey.plan.study.items.warnings
     question = survey.question(survey.join())
     address = "/" + (question["a_picture"] or question["b_picture"])
-    assert survey.http.get(address).content == b"one"
+    assert survey.http.get(address).content == (folder / "one.png").read_bytes()
     for other in ("/pictures/1", "/pictures/items.csv", "/static/%2e%2e/store.py"):
         assert survey.http.get(other).status_code in (404, 422)
     (folder / "link.png").replace(folder / "one.png")

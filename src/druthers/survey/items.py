@@ -17,15 +17,7 @@ from druthers.data.formats import rereadable
 from druthers.data.items import read_item_table
 from druthers.data.table import Table
 
-PICTURE_TYPES = {
-    ".avif": "image/avif",
-    ".gif": "image/gif",
-    ".jpeg": "image/jpeg",
-    ".jpg": "image/jpeg",
-    ".png": "image/png",
-    ".svg": "image/svg+xml",
-    ".webp": "image/webp",
-}
+PICTURE_TYPES = (".avif", ".gif", ".jpeg", ".jpg", ".png", ".svg", ".webp")
 _PICTURE_COLUMNS = ("picture", "image")
 
 
@@ -78,7 +70,7 @@ def _unshown_pictures(table: Table, picture: str | None) -> list[str]:
         for at, name in enumerate(table.headings)
         if name != picture
         and (picture is None or name != "item")
-        and table.column(at).lowered().texts().str.endswith(tuple(PICTURE_TYPES)).any()
+        and table.column(at).lowered().texts().str.endswith(PICTURE_TYPES).any()
     ]
 
 

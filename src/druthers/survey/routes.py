@@ -1,5 +1,6 @@
 """The survey's pages and its JSON interface."""
 
+import logging
 import secrets
 import sqlite3
 from functools import cache
@@ -19,7 +20,7 @@ from druthers.survey import fieldwork
 from druthers.survey.batches import Batches
 from druthers.survey.exporting import export
 from druthers.survey.guard import Guard
-from druthers.survey.items import PICTURE_TYPES
+from druthers.survey.pictures import without_metadata
 from druthers.survey.replies import RefusalError
 from druthers.survey.study import Study
 from druthers.survey.survey import Survey
@@ -41,6 +42,7 @@ _PICTURE_HEADERS = {
     ),
     "Cache-Control": "private, max-age=3600",
 }
+_log = logging.getLogger("druthers.survey")
 
 
 class _Body(BaseModel):
@@ -82,7 +84,12 @@ class _Person(_Body):
 
 
 def make_app(survey: Survey, secret: str) -> FastAPI:
-    app = FastAPI(openapi_url=None, redirect_slashes=False)
+    app = FastAPI(
+        openapi_url=None,
+        redirect_slashes=False,
+        # Paths hold tokens and queries hold IDs, which any provider in the process would be sent.
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+    )
     app.add_middleware(Guard)
     _add_interviews(app, survey)
     app.include_router(_owner(survey, secret), prefix="/api/owner")
@@ -106,7 +113,12 @@ def make_app(survey: Survey, secret: str) -> FastAPI:
         # It was inside the folder at the start, but may since have become a link that leads out.
         if path is None or path.resolve() != path or not path.is_file():
             raise HTTPException(404, "There is no such picture.")
-        return FileResponse(path, 200, _PICTURE_HEADERS, PICTURE_TYPES[path.suffix.lower()])
+        try:
+            content, media_type = without_metadata(path.read_bytes())
+        except (OSError, ValueError) as error:
+            _log.warning("The picture %a is not shown: %s.", str(path), error)
+            raise HTTPException(404, "The picture cannot be read.") from None
+        return Response(content, 200, _PICTURE_HEADERS, media_type)
 
     @app.exception_handler(RequestValidationError)
     async def malformed(request: Request, error: RequestValidationError) -> Response:

@@ -40,6 +40,7 @@ def running(survey: Survey, secret: str, listener: socket.socket) -> Iterator[Se
     config = uvicorn.Config(
         make_app(survey, secret),
         access_log=False,  # paths hold the respondents' tokens
+        log_level="warning",  # at a level inherited from the program, it would trace each request
         log_config=None,
         lifespan="off",
         ws="none",
