@@ -18,6 +18,7 @@ class Code(Enum):
         "The items fall into {count:,} groups that were never compared with each other: "
         "{listed}. The answers do not say how the groups rank against each other."
     )
+    EXAMPLE = "Row {row}: {said}."
     UNUSED_COLUMNS = "Columns not used: {names}."
     NUMBERED_PEOPLE = "Took each row as one person, numbered from 1; --column user=NAME names them."
     UNCONVERGED = (

@@ -10,7 +10,7 @@ from druthers.core.arrays import Flags, starts
 from druthers.core.errors import InputError
 from druthers.core.notices import Code, Notice, code_of
 from druthers.core.wording import some
-from druthers.data import coded, conjoint, interviews, layouts, selecting, situations
+from druthers.data import coded, conjoint, interviews, layouts, selecting, situations, statuses
 from druthers.data.formats import Source, load
 from druthers.data.indexing import Part, stable_order
 from druthers.data.labels import heading
@@ -35,7 +35,9 @@ def read_answers(
     is_blank = all(code_of(note) is Code.UNUSED_COLUMNS for note in reading.notes)
     if not len(reading.answers) and not (may_be_blank and is_blank):
         raise _no_answers(parts, reading.notes)
-    reading = replace(reading, background=interviews.background(table, reading.answers.users))
+    reading = replace(
+        reading, background=interviews.background(table, reading.answers.users, options)
+    )
     if len(table) >= coded.RUN:  # or the fit's memory comes on top of the table's
         del table, parts
         pa.default_memory_pool().release_unused()
@@ -93,6 +95,7 @@ def rows_read(table: Table, options: ReadOptions, by: str | None, notes: list[st
     table = interviews.answers_alone(table, options, by, notes)
     if not layouts.recognise(table.headings, options):
         table = wide.with_one_header(table)
+    table = statuses.completed(table, options, notes)
     layouts.check_named(table, options)
     for name, role in options.situated():
         table.named(name, f"--{role} COLUMN")

@@ -62,7 +62,6 @@ def _arrange(table: Table, options: ReadOptions, notes: list[str]) -> Table:
             "columns of another layout with --column ROLE=NAME."
         )
     table = table.take(table.rows > top.rows[1])
-    table = without_tests(table, notes)
 
     known, every = _known(options), _questions(table)
     # Two columns of 1 and 2 may as well be ranks, which run the other way.
@@ -219,7 +218,6 @@ LAYOUT = Layout(
     "Qualtrics MaxDiff",
     {"user": ("responseid",)},
     _read,
-    {"status": ("status",)},
-    _arrange,
+    arrange=_arrange,
     pairs=False,
 )

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from druthers.core import limits
-from druthers.core.arrays import Integers, spans, starts
+from druthers.core.arrays import Flags, Integers, spans, starts
 from druthers.core.errors import InputError
 from druthers.core.notices import Code, Notice
 from druthers.data.labels import heading, labels
@@ -69,6 +69,14 @@ def readable(table: Table) -> list[int]:
             table.column(position)
             found.append(position)
     return found
+
+
+def further_headings(table: Table) -> Flags:
+    """The rows under a Qualtrics header that hold the questions' titles and their IDs."""
+    if "responseid" not in table.headings:
+        return np.zeros(len(table), np.bool_)
+    ids = table.column(table.position("responseid"))
+    return np.asarray(ids.values.str.contains("importid|^response ?id$", case=False))[ids.codes]
 
 
 def free(table: Table, options: ReadOptions) -> list[int]:
