@@ -66,7 +66,7 @@ def camps():
 
 def test_in_a_browser_charts_draw_offline_and_labels_stay_text(camps, page, tmp_path):
     path, requests, messages = tmp_path / "report.html", [], []
-    camps.report(path, title="<em>Lunch</em>")
+    camps.report(path, title="<em>Lunch</em>", name_people=True)
     page.on("request", lambda request: requests.append(request.url))
     page.on("console", lambda message: messages.append(message.text))
     page.goto(path.as_uri())
@@ -202,11 +202,11 @@ def test_the_check_samples_whole_people_from_large_data(camps, monkeypatch):
 
 def test_a_failed_report_leaves_the_old_file(camps, tmp_path, monkeypatch):
     path = tmp_path / "report.html"
-    path.write_text("old")
+    path.write_text(old := "<footer>Made by druthers 0.1</footer>")
     monkeypatch.setattr(charts, "draw", lambda found, name: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         camps.report(path)
-    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+    assert [file.read_text() for file in tmp_path.iterdir()] == [old]
 
 
 @settings(derandomize=True, max_examples=100, deadline=None, database=None)

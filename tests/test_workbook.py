@@ -48,8 +48,9 @@ def test_a_maxdiff_workbook_has_the_models_figures_and_labels_stay_text(odd, tmp
     (model, people), path = odd, tmp_path / "results.xlsx"
     people[1:].to_csv(table := tmp_path / "people.csv", index=False)
     limits = {"fixed": "007", "barred": ["=1+1"]}
+    options = {"user_features": table, "segments": 2, "line_up": 2, "name_people": True}
     with pytest.warns(druthers.DruthersWarning) as warned:
-        model.report(path, title="=Lunch", user_features=table, segments=2, line_up=2, **limits)
+        model.report(path, title="=Lunch", **options, **limits)
     assert ["no row for 1 person" in str(own.message) for own in warned] == [True]
     book, explain = sheets(path), model.explain
     with zipfile.ZipFile(path) as files:

@@ -20,7 +20,7 @@ from druthers.core.situations import columns_of
 from druthers.core.wording import some
 from druthers.data.labels import heading
 
-_PEOPLE = ("human", "humans", "people")
+HUMAN = ("human", "humans", "people")  # names of the context that judges are set beside
 _NAMED = 5  # items that a judge favours
 
 
@@ -114,7 +114,7 @@ class ContextAnalyses:
         """The context that `judges` takes for people's votes, as {column: value}, if any."""
         columns = (self._boards.circumstances[at] for at in self._boards.contexts)
         found = (
-            {own.name: name} for own in columns for name in own.levels if heading(name) in _PEOPLE
+            {own.name: name} for own in columns for name in own.levels if heading(name) in HUMAN
         )
         return next(found, None)
 

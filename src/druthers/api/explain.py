@@ -21,6 +21,7 @@ from druthers.api.market import MarketAnalyses, scenario_shares
 from druthers.api.part_worths import PartWorthAnalyses
 from druthers.api.rank import LEVEL, recommend
 from druthers.api.segments import SegmentAnalyses
+from druthers.api.study import PeopleTable
 from druthers.core.arguments import whole_number
 from druthers.core.arrays import Integers
 from druthers.core.errors import InputError
@@ -140,7 +141,7 @@ class Explanation(
         *,
         scenario: Source | None = None,
         feature: str | None = None,
-        user_features: Source | None = None,
+        user_features: PeopleTable | None = None,
         level: float = LEVEL,
     ) -> pd.DataFrame:
         """`item,share`, largest first: who would pick each of `items`, if shown just these.

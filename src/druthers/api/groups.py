@@ -14,13 +14,12 @@ from druthers.analysis.insight.scales import deviations_for
 from druthers.api.item_analyses import ItemAnalyses, stacked
 from druthers.api.rank import LEVEL
 from druthers.api.segments import BY_SEGMENT
-from druthers.api.study import user_features_of
+from druthers.api.study import PeopleTable, user_features_of
 from druthers.core import limits
 from druthers.core.arguments import one_of
 from druthers.core.errors import InputError
 from druthers.core.notices import warn
 from druthers.core.wording import quoted, some
-from druthers.data import Source
 from druthers.data.respondents import MOST_GROUPS
 
 TOTAL = "Total"
@@ -37,7 +36,7 @@ class GroupAnalyses(ItemAnalyses):
         return [] if features is None else strata.feature_columns(features)
 
     def groups(
-        self, feature: str, *, user_features: Source | None = None, level: float = LEVEL
+        self, feature: str, *, user_features: PeopleTable | None = None, level: float = LEVEL
     ) -> pd.DataFrame:
         """`group,people,item,score,score_low,score_high,rank` for each value of a user feature.
 
@@ -66,7 +65,7 @@ class GroupAnalyses(ItemAnalyses):
         self,
         features: str | Sequence[str] | None = None,
         *,
-        user_features: Source | None = None,
+        user_features: PeopleTable | None = None,
         scale: str = "ratio",
         level: float = LEVEL,
     ) -> pd.DataFrame:
@@ -118,7 +117,7 @@ class GroupAnalyses(ItemAnalyses):
         return scale
 
     def _splits(
-        self, wanted: str | Sequence[str] | None, source: Source | None
+        self, wanted: str | Sequence[str] | None, source: PeopleTable | None
     ) -> dict[str, dict[str, np.ndarray]]:
         """For each feature, the members of each group, as places among those who answered."""
         features = user_features_of(self._record, source, wanted)

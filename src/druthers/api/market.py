@@ -11,7 +11,7 @@ from druthers.analysis.insight.products import Search
 from druthers.analysis.insight.scales import deviations_for
 from druthers.api import scenarios
 from druthers.api.rank import LEVEL
-from druthers.api.study import Analyses, Study
+from druthers.api.study import Analyses, PeopleTable, Study
 from druthers.core import limits
 from druthers.core.arguments import whole_number
 from druthers.core.arrays import Floats
@@ -25,7 +25,11 @@ _MOST_PRICES, _MOST_PRODUCTS = 100, 10
 
 
 def scenario_shares(
-    study: Study, scenario: Source, feature: str | None, user_features: Source | None, level: float
+    study: Study,
+    scenario: Source,
+    feature: str | None,
+    user_features: PeopleTable | None,
+    level: float,
 ) -> pd.DataFrame:
     names, profiles = scenarios.read(study, scenario, least=2)
 

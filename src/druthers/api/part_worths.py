@@ -9,11 +9,10 @@ from druthers.analysis.insight import worths
 from druthers.analysis.insight.crowd import Crowd, Estimate
 from druthers.analysis.insight.scales import deviations_for
 from druthers.api.rank import LEVEL
-from druthers.api.study import Analyses, Study
+from druthers.api.study import Analyses, PeopleTable, Study
 from druthers.core.arrays import Floats, Integers
 from druthers.core.notices import warn
 from druthers.core.wording import quoted
-from druthers.data import Source
 
 _MANY_UNMOVED = 0.1  # the share of people whom a higher price does not put off
 
@@ -30,7 +29,7 @@ class PartWorthAnalyses(Analyses):
         *,
         all_users: bool = False,
         feature: str | None = None,
-        user_features: Source | None = None,
+        user_features: PeopleTable | None = None,
         zero_centred: bool = False,
         level: float = LEVEL,
     ) -> pd.DataFrame:
@@ -62,7 +61,7 @@ class PartWorthAnalyses(Analyses):
         *,
         all_users: bool = False,
         feature: str | None = None,
-        user_features: Source | None = None,
+        user_features: PeopleTable | None = None,
         level: float = LEVEL,
     ) -> pd.DataFrame:
         """`attribute,importance,importance_low,importance_high`, in percent.
@@ -93,7 +92,7 @@ class PartWorthAnalyses(Analyses):
         *,
         all_users: bool = False,
         feature: str | None = None,
-        user_features: Source | None = None,
+        user_features: PeopleTable | None = None,
         level: float = LEVEL,
     ) -> pd.DataFrame:
         """`attribute,level,versus,wtp,wtp_low,wtp_high`, in the units of the attribute `price`.

@@ -23,6 +23,9 @@ from druthers.data.labels import heading
 from druthers.data.respondents import read_respondents
 from druthers.storage.record import Record
 
+#: What is known of the respondents: a table, or features that are already read.
+PeopleTable = Source | Features
+
 
 class Study:
     def __init__(self, record: Record, learned: PartWorths, quiet: bool) -> None:
@@ -89,7 +92,10 @@ class Study:
             warn(self.confounding)
 
     def for_crowds(
-        self, table: Callable[[Crowd], pd.DataFrame], feature: str | None, source: Source | None
+        self,
+        table: Callable[[Crowd], pd.DataFrame],
+        feature: str | None,
+        source: PeopleTable | None,
     ) -> pd.DataFrame:
         """The table for everyone; or for each value of a feature, after `group,people`."""
         self.caution_of_confounding()
@@ -106,7 +112,7 @@ class Study:
             own.insert(0, "group", name, allow_duplicates=True)
         return pd.concat(tables, ignore_index=True)
 
-    def _segments(self, feature: str, source: Source | None) -> dict[str, Flags]:
+    def _segments(self, feature: str, source: PeopleTable | None) -> dict[str, Flags]:
         record = self.record
         record.require_people("so it cannot tell segments apart. Use the full model file.")
         if self.learned.population.is_unanimous:
@@ -124,13 +130,13 @@ class Study:
                 f"Nobody who answered has a value of {quoted(column)}. Check that the table's "
                 f"users are the model's, such as {some(users, 2)}."
             )
-        if unknown := int(np.count_nonzero(group < 0)):
+        if (unknown := int(np.count_nonzero(group < 0))) and not self._quiet:
             people = counted(unknown, "person", "people")
             warn(f"The segments leave out {people} with no value of {quoted(column)}.")
         return segments
 
     def find_people(
-        self, user: object, all_users: bool, feature: str | None, source: Source | None
+        self, user: object, all_users: bool, feature: str | None, source: PeopleTable | None
     ) -> Integers | None:
         """The users asked about; None for a crowd."""
         if (user is not None) + all_users + (feature is not None or source is not None) > 1:
@@ -145,16 +151,16 @@ class Study:
 
 
 def user_features_of(
-    record: Record, source: Source | None, columns: str | Sequence[str] | None = None
+    record: Record, source: PeopleTable | None, columns: str | Sequence[str] | None = None
 ) -> Features:
     """These `columns`, or else all, of the table `source`, or else of the fit's features."""
     wanted, answers = [columns] if isinstance(columns, str) else list(columns or ()), record.answers
-    if source is not None:
+    if source is not None and not isinstance(source, Features):
         answered = answers.per_user() > 0
         found = read_respondents(source, answers.users[answered], answers.weight[answered], wanted)
         warn(*found.notes)
         return found
-    if (features := record.user_features) is None or not features.names:
+    if (features := source or record.user_features) is None or not features.names:
         raise InputError(
             "The model has no user features. Give a table of a user column and those to split by, "
             "with --user-features FILE (in Python, user_features=)."

@@ -1,13 +1,16 @@
 """What a report was asked for, beyond what every report has."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 from druthers.core.errors import InputError
 from druthers.data import Source
 
-_OF_ITEMS = ("segments", "line_up", "top", "fixed", "barred")
+_OF_LINE_UPS = ("line_up", "top", "fixed", "barred")
+_OF_ITEMS = ("segments", *_OF_LINE_UPS)
+_OF_STUDIES = ("scenario", "price")
+_OF_SPLITS = ("user_features", "features")
 _FLAGS = {"fixed": "--fix", "barred": "--bar", "features": "--feature"}
 
 
@@ -29,13 +32,21 @@ class Brief:
     def has(self, *names: str) -> bool:
         return any(getattr(self, name) is not None for name in names)
 
+    @property
+    def asks_for_splits(self) -> bool:
+        return self.has(*_OF_SPLITS)
+
+    @property
+    def asks_for_line_up(self) -> bool:
+        return self.has(*_OF_LINE_UPS)
+
     def check(self, of_study: bool, is_workbook: bool) -> None:
         """Refuse an option that would change nothing."""
-        for name in filter(self.has, (field.name for field in fields(self)[:-1])):
+        for name in filter(self.has, (*_OF_SPLITS, *_OF_ITEMS, *_OF_STUDIES)):
             option = f"{_FLAGS.get(name, '--' + name.replace('_', '-'))} (in Python, {name}=)"
             if of_study and name in _OF_ITEMS:
                 raise InputError(f"{option} is for a fixed list of items, not a conjoint study.")
-            if not of_study and name in ("scenario", "price"):
+            if not of_study and name in _OF_STUDIES:
                 raise InputError(f"{option} is for a conjoint study, and this model is not of one.")
             if of_study and not is_workbook:
                 raise InputError(f"For a conjoint study, {option} needs a workbook. Name it .xlsx.")

@@ -1,9 +1,11 @@
 """Writing sheets of tables as an Excel workbook, in which text is always text."""
 
+import io
 import math
 import re
 import textwrap
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any, BinaryIO, NamedTuple
 
 import openpyxl
@@ -43,8 +45,17 @@ def write(stream: BinaryIO, sheets: list[Sheet], title: str) -> None:
     book = openpyxl.Workbook(write_only=True)
     book.properties.creator, book.properties.title = "druthers", visible(title)
     for sheet in sheets:
-        _Writer(book.create_sheet(sheet.name), sheet).write(title)
-    book.save(stream)
+        page = book.create_sheet(sheet.name)
+        try:
+            _Writer(page, sheet).write(title)
+            page.close()
+        except OSError:
+            # openpyxl streams it to a temporary file, which would fail again when collected.
+            with suppress(OSError, StopIteration):
+                page.close()
+            raise
+    book.save(packed := io.BytesIO())  # likewise, its archive
+    stream.write(packed.getbuffer())
 
 
 def _text(value: str) -> str:

@@ -1,5 +1,6 @@
 """The tables behind a report, each worked out once, when it is first wanted."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -9,10 +10,14 @@ import pandas as pd
 from druthers.api.effects import effects
 from druthers.api.explain import Explanation
 from druthers.api.rank import LEVEL, rank
+from druthers.api.study import user_features_of
 from druthers.api.support import may_be_chance
 from druthers.core.errors import DruthersError, InputError
+from druthers.core.situations import columns_of
+from druthers.report import privacy, small_groups
 from druthers.report.brief import USUAL, Brief
 from druthers.report.calibration import Check, held_out_check
+from druthers.report.privacy import FEWEST
 from druthers.storage.record import Record
 
 TOP = 3
@@ -28,8 +33,15 @@ class UnsupportedError(DruthersError):
     """The model has the table, but it would show the prior more than the answers."""
 
 
+class WithheldError(InputError):
+    """The table would be about too few people to be sent on."""
+
+
 class Findings:
-    """A table that this model cannot give raises a `DruthersError`; ask `has` first."""
+    """A table that this model cannot give raises a `DruthersError`; ask `has` first.
+
+    No table has a small group, or a person's label unless the brief asks for those.
+    """
 
     def __init__(self, record: Record, strict: bool = True, brief: Brief = USUAL) -> None:
         """A table that the answers cannot support is refused if `strict`; otherwise it warns."""
@@ -41,12 +53,12 @@ class Findings:
     def check_brief(self) -> None:
         """Raise if a table that was asked for cannot be had, where others are only left out."""
         asked = {
-            "banner": ("user_features", "features"),
-            "segments": ("segments",),
-            "line_ups": ("line_up", "top", "fixed", "barred"),
+            "banner": self.brief.asks_for_splits,
+            "segments": self.brief.has("segments"),
+            "line_ups": self.brief.asks_for_line_up,
         }
-        for table, options in asked.items():
-            if self.brief.has(*options):
+        for table in (table for table in asked if asked[table]):
+            with suppress(WithheldError):
                 getattr(self, table)
 
     def refusal(self, table: str) -> str:
@@ -68,6 +80,49 @@ class Findings:
     @cached_property
     def people(self) -> int:
         return self.record.answers.people()
+
+    def of_people(self, table: pd.DataFrame) -> pd.DataFrame:
+        """A table with a row for each `user`, as it can be sent on."""
+        if self.brief.name_people:
+            return table
+        if self.people < FEWEST:
+            raise WithheldError(f"Under {FEWEST} people answered, so numbers would hide nobody.")
+        table = table.assign(user=table["user"].map(privacy.pseudonyms(self.record)))
+        return table.dropna(subset="user")  # those known by their features alone
+
+    def sendable(self, notes: Iterable[str]) -> list[str]:
+        """Each once, with no folder, and with no label that the tables withhold."""
+        texts = map(privacy.without_folder, notes)
+        if not self.brief.name_people:
+            texts = (privacy.without_labels(text, self._private_labels) for text in texts)
+        return list(dict.fromkeys(texts))
+
+    @cached_property
+    def _private_labels(self) -> set[str]:
+        labels = {*self.small_parts, *self.small_contexts.values()}
+        for record in (self.record, *self.record.groups.values()):
+            circumstances = record.answers.circumstances
+            labels.update(record.answers.users.tolist())
+            for column in columns_of(circumstances, "cluster"):
+                labels.update(circumstances[column].levels.tolist())
+        return labels
+
+    @cached_property
+    def small_contexts(self) -> dict[str, str]:
+        return {} if self.brief.name_people else small_groups.small_contexts(self.boards)
+
+    @cached_property
+    def small_parts(self) -> list[str]:
+        return [] if self.brief.name_people else small_groups.small_parts(self.record)
+
+    @cached_property
+    def splits(self) -> small_groups.Splits:
+        """The groups that the brief's features make, or else the fit's."""
+        record, brief = self.record, self.brief
+        record.require_people("so it cannot tell groups apart. Use the full model file.")
+        features = user_features_of(record, brief.user_features, brief.features)
+        users = record.answers.users[self.maxdiff.answered]
+        return small_groups.safe_splits(features, users, privacy.secret_random(record))
 
     @cached_property
     def _every_item(self) -> pd.DataFrame:
@@ -91,21 +146,24 @@ class Findings:
         return self.banner_on("ratio")
 
     def banner_on(self, scale: str) -> pd.DataFrame:
-        features, source = self.brief.features, self.brief.user_features
-        return self.explain.banner(features, user_features=source, scale=scale)
+        self.maxdiff.require_sample("a banner")
+        if not (features := self.splits.features).names:
+            raise WithheldError(f"No user feature has two groups of {FEWEST} people or more.")
+        named = features.columns if self.brief.features else None
+        return self.explain.banner(named, user_features=features, scale=scale)
 
     @cached_property
     def banners(self) -> dict[str, list[pd.DataFrame]]:
-        """For the page: the total and the groups of the first few features, on the best items."""
-        if not (self.brief.has("user_features", "features") or self.is_maxdiff) or not self.has(
-            "banner"
-        ):
+        """For the page: the total and the groups of the features named, or else of the first few,
+        on the best items."""
+        if not (self.brief.asks_for_splits or self.is_maxdiff) or not self.has("banner"):
             return {}
         groups = self.banner.groupby(["feature", "letter"], sort=False)
         total, *columns = (own.head(_IN_A_BANNER) for _, own in groups)
+        most = len(self.brief.features or ()) or _MOST_FEATURES
         return {
             name: [total, *(own for own in columns if own["feature"].iloc[0] == name)]
-            for name in self.banner["feature"].unique()[1 : 1 + _MOST_FEATURES]
+            for name in self.banner["feature"].unique()[1 : 1 + most]
         }
 
     @cached_property
@@ -159,7 +217,8 @@ class Findings:
     @cached_property
     def parts(self) -> dict[str, pd.DataFrame]:
         """The rankings for the largest values of the column `by`."""
-        groups = sorted(self.record.groups.items(), key=lambda named: -named[1].item_answers.sum())
+        groups = [named for named in self.record.groups.items() if named[0] not in self.small_parts]
+        groups.sort(key=lambda named: -named[1].item_answers.sum())
         return {name: rank(own) for name, own in groups[:_MOST_GROUPS]}
 
     @cached_property
@@ -201,6 +260,11 @@ class Findings:
             brief.segments, features=brief.features, user_features=brief.user_features
         )
 
+    @cached_property
+    def large_segments(self) -> pd.DataFrame:
+        """Those that are shown."""
+        return self.segments[self.segments["people"] >= min(FEWEST, self.people)]
+
     @property
     def doubt_of_count(self) -> str:
         """Why the segments that were asked for may not be real; else empty."""
@@ -215,15 +279,17 @@ class Findings:
         return self.segment_rankings_on("score")
 
     def segment_rankings_on(self, scale: str) -> pd.DataFrame:
-        return self.explain.segment_rankings(self.brief.segments, scale=scale)
+        table = self.explain.segment_rankings(self.brief.segments, scale=scale)
+        return table[table["segment"].isin(self.large_segments["segment"])]
 
     @cached_property
     def groups(self) -> dict[str, pd.DataFrame]:
         """For the first few user features: group,people,favourites, for the largest groups."""
         tables = {}
-        for feature in self.explain.features[:_MOST_FEATURES]:
+        for feature in self.splits.features.columns[:_MOST_FEATURES] if self.has("splits") else ():
             with suppress(InputError):
-                groups = self.explain.groups(feature).groupby(["group", "people"], sort=False)
+                table = self.explain.groups(feature, user_features=self.splits.features)
+                groups = table.groupby(["group", "people"], sort=False)
                 best = groups["item"].agg(lambda items: list(items.head(TOP)))
                 table = best.reset_index(name="favourites")
                 tables[feature] = table.nlargest(_MOST_GROUPS, "people").sort_index()
@@ -248,13 +314,15 @@ class Findings:
 
     @cached_property
     def line_ups(self) -> pd.DataFrame:
-        if not self.brief.has("line_up", "top", "fixed", "barred"):
+        if not self.brief.asks_for_line_up:
             self._refuse(self.refusal("divisiveness"))
         return self._line_ups
 
     @property
     def offers(self) -> bool:
-        """Whether a line-up is worth choosing."""
+        """Whether a line-up was asked for, or is worth choosing."""
+        if self.brief.asks_for_line_up:
+            return True
         return self.has("divisiveness") and not self.split and len(self.ranking) > 2
 
     @property
@@ -276,6 +344,10 @@ class Findings:
     @cached_property
     def flagged(self) -> pd.DataFrame:
         return self.raters[self.raters["random"] | self.raters["one_sided"]]
+
+    @cached_property
+    def listed_as_flagged(self) -> pd.DataFrame:
+        return self.of_people(self.flagged)
 
     @cached_property
     def progress(self) -> dict[Any, Any]:

@@ -67,7 +67,7 @@ def write_page(
 
     found: Findings
     if of_study := record.fit.posterior.part_worths is not None:
-        found = study.StudyFindings(record)
+        found = study.StudyFindings(record, brief=brief)
         words, scripts = study.context(found), ["shares.js", "simulator.js"]
     else:
         found = boards = standings.BoardFindings(record, brief=brief)
@@ -78,7 +78,7 @@ def write_page(
             "extent": summary.extent(found),
             "cautions": summary.cautions(found),
             "summary": [lead, *standings.summary(boards), *lines],
-            "notes": [*summary.notes(found), *said()],
+            "notes": found.sendable([*summary.notes(found), *said()]),
         }
     with replacing(path) as stream:
         page = _templates().get_template("page.html")
@@ -98,10 +98,11 @@ def write_page(
 def notebook_summary(record: Record, description: str) -> str:
     template = _templates().get_template("notebook.html")
     of_study = record.fit.posterior.part_worths is not None
+    found = study.StudyFindings(record) if of_study else Findings(record)
     return template.render(
         description=description.splitlines(),
         of_study=of_study,
-        found=study.StudyFindings(record) if of_study else Findings(record),
+        found=found,
         shown=_LEVELS_IN_A_NOTEBOOK if of_study else _IN_A_NOTEBOOK,
-        notes=record.notes + record.fit.notes,
+        notes=found.sendable(record.notes + record.fit.notes),
     )

@@ -9,7 +9,8 @@ from druthers.api.boards import date_text
 from druthers.api.rank import Where, rank
 from druthers.core.errors import InputError
 from druthers.core.wording import counted
-from druthers.report.findings import Findings
+from druthers.report.findings import Findings, WithheldError
+from druthers.report.privacy import FEWEST
 from druthers.report.summary import Line
 from druthers.report.text import percent, quoted
 
@@ -20,10 +21,19 @@ _PATHS, _DATES = 6, 80
 class BoardFindings(Findings):
     """A table is refused by name on a model that lacks its column."""
 
+    def _large(self, table: pd.DataFrame, column: str = "context") -> pd.DataFrame:
+        """Without the rows of small contexts."""
+        kept = table[~table[column].isin(self.small_contexts)]
+        if kept.empty and not table.empty:
+            raise WithheldError(
+                f"The contexts are left out, as they stand for under {FEWEST} people."
+            )
+        return kept
+
     @cached_property
     def contexts(self) -> pd.DataFrame:
         """Largest first."""
-        return self.explain.context_summary()
+        return self._large(self.explain.context_summary())
 
     @cached_property
     def context_boards(self) -> dict[str, pd.DataFrame]:
@@ -38,7 +48,7 @@ class BoardFindings(Findings):
     def differences(self) -> pd.DataFrame:
         if (table := self.explain.contexts()).empty:
             raise InputError("No context has two active items, so there are no differences.")
-        return table
+        return self._large(table)
 
     @cached_property
     def judges(self) -> pd.DataFrame:
@@ -46,7 +56,7 @@ class BoardFindings(Findings):
         table = self.explain.judges()
         if (table := table[table["agreement_low"].ne(1.0) | table["worth_each"].ne(1.0)]).empty:
             raise InputError("There is no judge besides the reference.")
-        return table
+        return self._large(table, "judge")
 
     @cached_property
     def reference(self) -> str:
@@ -56,7 +66,8 @@ class BoardFindings(Findings):
     def favours(self) -> pd.DataFrame:
         if not self.has("judges"):
             raise InputError(self.refusal("judges"))
-        return self.explain.contexts(reference=self.explain.default_reference)
+        table = self.explain.contexts(reference=self.explain.default_reference)
+        return table[~table["context"].isin(self.small_contexts)]
 
     @cached_property
     def history(self) -> pd.DataFrame:

@@ -1,6 +1,7 @@
 """The tables and words of a conjoint study's report, and what its simulator needs."""
 
 import base64
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -9,15 +10,14 @@ import numpy as np
 import pandas as pd
 
 from druthers.analysis.evaluation.choices import first_choice_losses, has_first_choice
-from druthers.analysis.insight import strata
 from druthers.analysis.insight.scales import deviations_for
 from druthers.api import scenarios
 from druthers.api.rank import LEVEL
-from druthers.api.study import user_features_of
 from druthers.core.answers import Answers, Sets
-from druthers.core.arrays import Floats
+from druthers.core.arrays import Floats, Integers
 from druthers.core.choices import NODES
 from druthers.core.errors import InputError
+from druthers.core.features import EQUALS
 from druthers.core.wording import counted
 from druthers.data.respondents import MOST_GROUPS
 from druthers.report import summary
@@ -59,17 +59,10 @@ class StudyFindings(Findings):
     @cached_property
     def split_by(self) -> list[str]:
         """The brief's features, or else all that have a few values."""
-        record, source = self.record, self.brief.user_features
-        if self.brief.features:
-            return list(self.brief.features)
-        if source is None and (record.user_features is None or not record.has_people):
+        if not (self.brief.asks_for_splits or self.has("splits")):
             return []
-        record.require_people("so it cannot tell groups apart. Use the full model file.")
-        features, users = user_features_of(record, source), record.answers.users
-        columns = strata.feature_columns(features)
-        return [
-            own for own in columns if 1 < len(strata.strata(features, own, users)[0]) <= MOST_GROUPS
-        ]
+        groups = Counter(name.partition(EQUALS)[0] for name in self.splits.features.names)
+        return [name for name in groups if self.brief.features or 1 < groups[name] <= MOST_GROUPS]
 
     @cached_property
     def choice_check(self) -> ChoiceCheck:
@@ -89,7 +82,7 @@ class StudyFindings(Findings):
         sample, means, stretches = crowd.others()
         if crowd.coefficients.size > _NUMBERS_IN_A_PAGE:
             crowd = crowd.sample(_NUMBERS_IN_A_PAGE // size)
-        order, products = random.permutation(len(crowd.weight)), shown.values[~shown.is_none]
+        order, products = _by_value(crowd.coefficients), shown.values[~shown.is_none]
         first = products[random.choice(len(products), min(_FIRST_PRODUCTS, len(products)), False)]
         attributes = [
             {
@@ -104,8 +97,9 @@ class StudyFindings(Findings):
             }
             for at, attribute in enumerate(study.attributes)
         ]
+        sampled = sample.coefficients[_by_value(sample.coefficients)]
         others = {
-            "sample": _packed(sample.coefficients - study.learned.population.mean),
+            "sample": _packed(sampled - study.learned.population.mean),
             "means": _packed(means),
             "stretches": _packed(stretches),
             "reach": deviations_for(LEVEL),
@@ -125,6 +119,11 @@ class StudyFindings(Findings):
             "others": others if stretches.size <= _NUMBERS_IN_A_PAGE else None,
             "products": np.where(np.isnan(first), None, first).tolist(),  # type: ignore[call-overload]
         }
+
+
+def _by_value(draws: Floats) -> Integers:
+    """Draws come in the order of people's labels, which a shuffle with a known seed would keep."""
+    return np.lexsort(draws.T)
 
 
 def _packed(values: Floats) -> dict[str, Any]:
@@ -184,4 +183,4 @@ def notes(found: StudyFindings) -> list[str]:
 def context(found: StudyFindings) -> dict[str, object]:
     """For the page."""
     words = {"extent": extent(found), "cautions": cautions(found), "summary": lines(found)}
-    return {**words, "notes": notes(found)}
+    return {**words, "notes": found.sendable(notes(found))}

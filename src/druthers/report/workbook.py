@@ -1,6 +1,5 @@
 """The sheets of the Excel workbook: a study's tables, under headings that a client can read."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator
 from importlib.metadata import version
 from pathlib import Path
@@ -15,7 +14,7 @@ from druthers.api.rank import LEVEL
 from druthers.core import limits
 from druthers.core.errors import DruthersError
 from druthers.data.respondents import natural_order
-from druthers.report import excel, study, summary
+from druthers.report import excel, privacy, study, summary
 from druthers.report.brief import Brief
 from druthers.report.excel import Block, Column, Sheet
 from druthers.report.findings import Findings
@@ -23,8 +22,6 @@ from druthers.storage.atomic import replacing
 from druthers.storage.record import Record
 
 _MOST_CELLS = 2_000_000  # of a sheet of respondents
-#: Before the name of the file that opens a note. It means nothing to whoever is sent the workbook.
-_FOLDER = re.compile(r"^[^'\"]*[\\/](?=[^\\/'\"]+\.\w+(?::| has ))")
 _INTERVAL = f"{LEVEL:.0%}"
 _WHOLE, _TENTHS, _HUNDREDTHS, _PERCENT, _MONEY = "#,##0", "#,##0.0", "0.00", "0.0%", "#,##0.00"
 #: For each column of a table, its heading and the format of its numbers.
@@ -84,11 +81,8 @@ def write_workbook(
         found = studied = study.StudyFindings(record, brief=brief)
         makers = {"Part-worths": _part_worths, "Market": _market, "Groups": _by_group}
         makers["Respondents"] = _conjoint_respondents
-        extent, cautions, notes = (
-            study.extent(studied),
-            study.cautions(studied),
-            study.notes(studied),
-        )
+        extent, cautions = study.extent(studied), study.cautions(studied)
+        notes = [*study.notes(studied), *summary.small_groups(found)]
     else:
         found = Findings(record, brief=brief)
         found.check_brief()
@@ -133,9 +127,7 @@ def _about(
     blocks = block(facts, "The study", "")
     blocks += block([(sheet.name, sheet.summary) for sheet in sheets], "Sheet", "Holds")
     blocks += block(missing, "Not included", "Why")
-    blocks += block(
-        [("", _FOLDER.sub("", note)) for note in dict.fromkeys(notes)], "Notes on the data", ""
-    )
+    blocks += block([("", note) for note in found.sendable(notes)], "Notes on the data", "")
     return Sheet("About", "The figures speak for people like those who answered.", blocks)
 
 
@@ -208,6 +200,7 @@ def _banners(found: Findings) -> Iterator[Sheet]:
 def _segments(found: Findings) -> Iterator[Sheet]:
     sizes, counts = found.segments, found.segment_counts
     if len(sizes) > 1:
+        shown = found.large_segments
         scale = "ratio" if found.has("ratios") else "score"
         total = (found.ratios if scale == "ratio" else found.ranking).set_index("item")[scale]
         scores = found.segment_rankings_on(scale).pivot(
@@ -215,17 +208,19 @@ def _segments(found: Findings) -> Iterator[Sheet]:
         )
         scores = scores.loc[total.index]
         columns = [Column("Item", total.index.tolist()), Column("Total", total.tolist(), _TENTHS)]
-        for number in sizes["segment"]:
+        for number in shown["segment"]:
             highest = scores.idxmax(axis=1).eq(number).tolist()
             columns.append(Column(f"Segment {number}", scores[number].tolist(), _TENTHS, highest))
         above = [
-            ["People", int(sizes["people"].sum()), *sizes["people"].tolist()],
-            ["Share, %", 100, *(100.0 * sizes["share"]).tolist()],
+            ["People", int(sizes["people"].sum()), *shown["people"].tolist()],
+            ["Share, %", 100, *(100.0 * shown["share"]).tolist()],
         ]
         words = {"likes": "Likes more", "dislikes": "Likes less", "marks": "Who they are"}
-        words = {name: heading for name, heading in words.items() if sizes[name].ne("").any()}
+        words = {name: heading for name, heading in words.items() if shown[name].ne("").any()}
         profile = [Column("", list(words.values())), Column("", [""] * len(words))]
-        for number, own in enumerate(sizes[list(words)].to_numpy().tolist(), 1):
+        for number, own in zip(
+            shown["segment"], shown[list(words)].to_numpy().tolist(), strict=True
+        ):
             profile.append(Column(f"Segment {number}", own, is_prose=True))
         blocks = [Block(columns, f"{_COLUMNS[scale][0]}s", above)]
         blocks += [Block(profile, "Beside everyone else")] * bool(words)
@@ -263,12 +258,26 @@ def _turf(found: Findings) -> Iterator[Sheet]:
     yield Sheet("TURF", "The line-ups that reach the most people.", blocks, notes)
 
 
-def _people(table: pd.DataFrame, own: int, form: str, more: Iterable[Column] = ()) -> Block:
-    """The first columns are the product's `own`, and the rest have the users' labels."""
-    rest = (Column(str(name), cells.tolist(), form) for name, cells in table.iloc[:, own:].items())
-    columns = [*_block(table.iloc[:, :own]).columns, *more, *rest]
-    order = natural_order(pd.Index(table.iloc[:, 0]))
-    return Block([one._replace(cells=[one.cells[at] for at in order]) for one in columns])
+def _people(
+    found: Findings, table: pd.DataFrame, fixed: int, form: str, more: Iterable[Column] = ()
+) -> Block:
+    """The first `fixed` columns are the product's, and the rest have the users' labels."""
+    about = found.of_people(table.iloc[:, :fixed])
+    if not found.brief.name_people:
+        about = about.assign(weight=privacy.shared_weights(about["weight"].to_numpy()))
+    about = about.iloc[natural_order(pd.Index(about["user"]))]
+    scores = table.iloc[:, fixed:].items()
+    rest = [*more, *(Column(str(name), cells.tolist(), form) for name, cells in scores)]
+    rest = [column._replace(cells=[column.cells[row] for row in about.index]) for column in rest]
+    return Block([*_block(about).columns, *rest])
+
+
+def _about_people(found: Findings) -> list[str]:
+    note = (
+        "People are numbered at random, and the numbers are not their IDs. A weight that under "
+        f"{privacy.FEWEST} of them have is averaged with the nearest."
+    )
+    return [] if found.brief.name_people else [note]
 
 
 def _check_cells(found: Findings, columns: int) -> None:
@@ -284,10 +293,13 @@ def _respondents(found: Findings) -> Iterator[Sheet]:
         more = _block(members[["segment"]]).columns
         for number, (_, chances) in enumerate(members.iloc[:, 3:].items(), 1):
             more.append(Column(f"Chance of segment {number}", chances.tolist(), "0%"))
-    yield Sheet("Respondents", "Each person's ratio scores.", [_people(ratios, 3, _TENTHS, more)])
+    block = _people(found, ratios, 3, _TENTHS, more)
+    yield Sheet("Respondents", "Each person's ratio scores.", [block], _about_people(found))
     zero = "the anchor" if found.maxdiff.is_anchored else "their average item"
-    block = _people(found.explain.respondents(scale="utility"), 3, _HUNDREDTHS)
-    yield Sheet("Utilities", f"Each person's utilities. Zero is {zero}.", [block])
+    block = _people(found, found.explain.respondents(scale="utility"), 3, _HUNDREDTHS)
+    yield Sheet(
+        "Utilities", f"Each person's utilities. Zero is {zero}.", [block], _about_people(found)
+    )
 
 
 def _part_worths(found: study.StudyFindings) -> Iterator[Sheet]:
@@ -336,12 +348,13 @@ def _by_group(found: study.StudyFindings) -> Iterator[Sheet]:
     if brief.scenario is not None:
         calls["Shares"] = lambda **split: explain.shares(scenario=brief.scenario, **split)
     for name, call in calls.items() if features else ():
-        tables = {own: call(feature=own, user_features=brief.user_features) for own in features}
+        tables = {own: call(feature=own, user_features=found.splits.features) for own in features}
         table = pd.concat(tables, names=["feature"]).reset_index("feature")
         yield Sheet(f"{name} by group", "For each group of people.", [_block(table)], [_INTERVALS])
 
 
 def _conjoint_respondents(found: study.StudyFindings) -> Iterator[Sheet]:
     _check_cells(found, len(found.part_worths))
-    block = _people(found.explain.respondents(), 6, _HUNDREDTHS)
-    yield Sheet("Respondents", "Each person's part-worths and importances.", [block])
+    block = _people(found, found.explain.respondents(), 6, _HUNDREDTHS)
+    what = "Each person's part-worths and importances."
+    yield Sheet("Respondents", what, [block], _about_people(found))

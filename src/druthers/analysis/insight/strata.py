@@ -7,7 +7,7 @@ from scipy.special import ndtri
 from druthers.core.arrays import Floats, Integers
 from druthers.core.features import EQUALS, Features
 
-_MOST_NUMBERS = 8  # a number with more values than this is cut into quarters
+MOST_NUMBERS = 8  # a number with more values than this is cut into quarters
 _MOST_MARKS = 3
 _FALSE_MARKS = 0.01  # the chance that a set of people gets any mark by luck
 
@@ -32,7 +32,7 @@ def strata(features: Features, column: str, users: pd.Index) -> tuple[list[str],
     else:
         known = ~np.isnan(values[:, 0])
         numbers = code = values[known, 0]
-        if len(np.unique(numbers)) > _MOST_NUMBERS:
+        if len(np.unique(numbers)) > MOST_NUMBERS:
             code = np.searchsorted(np.quantile(numbers, [0.25, 0.5, 0.75]), numbers)
         codes = np.unique(code, return_inverse=True)[1]
         ends = pd.Series(numbers).groupby(codes).agg(["min", "max"]).to_numpy()

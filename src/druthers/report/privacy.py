@@ -1,0 +1,60 @@
+"""A report is made to be sent on, so it numbers people, and keeps their labels out of its notes."""
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from druthers.core.arrays import Floats
+from druthers.core.wording import quoted
+from druthers.storage.record import Record
+
+FEWEST = 5  # people in a group that is shown
+EMAIL = r"[\w.%+-]+@[\w.-]+\.[A-Za-z]{2,}"
+_WITHHELD = "(withheld)"
+#: As `repr` writes a text. It only looks ahead, so that a stray quotation mark hides no other.
+_QUOTED = re.compile(r"""(?=('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"))""")
+#: Before the name of the file that opens a note.
+_FOLDER = re.compile(r"^[^'\"]*[\\/](?=[^\\/'\"]+\.\w+(?::| has ))")
+
+
+def secret_random(record: Record) -> np.random.Generator:
+    """The same for the same model. A report prints the seed, but not the evidence's 64 bits."""
+    return np.random.default_rng(int(np.float64(record.fit.log_evidence).view(np.uint64)))
+
+
+def pseudonyms(record: Record) -> "pd.Series[str]":
+    """By the label of each person who answered. Labels are sorted, so the numbers are shuffled."""
+    users = record.answers.users[record.answers.per_user() > 0]
+    numbers = secret_random(record).permutation(len(users)) + 1
+    return pd.Series([f"Respondent {number}" for number in numbers], users)
+
+
+def shared_weights(weight: Floats) -> Floats:
+    """A rare weight would mark its owner, so it is averaged with the nearest ones."""
+    _, value, counts = np.unique(weight, return_inverse=True, return_counts=True)
+    classes = np.empty(len(counts), np.int64)
+    current = members = 0
+    remaining = len(weight)
+    for at, count in enumerate(counts):
+        if members >= FEWEST and remaining >= FEWEST:
+            current += 1
+            members = 0
+        classes[at] = current
+        members += count
+        remaining -= count
+    return pd.Series(weight).groupby(classes[value]).transform("mean").to_numpy()
+
+
+def without_folder(note: str) -> str:
+    return _FOLDER.sub("", note)
+
+
+def without_labels(note: str, labels: Iterable[str]) -> str:
+    """With no e-mail address, and none of these labels, which a note always puts in quotes."""
+    if found := set(_QUOTED.findall(note)):
+        spellings = (spelling for label in labels for spelling in (repr(label), quoted(label)))
+        for spelling in sorted(found.intersection(spellings), key=len, reverse=True):
+            note = note.replace(spelling, _WITHHELD)
+    return re.sub(f"'{EMAIL}'|{EMAIL}", _WITHHELD, note)
