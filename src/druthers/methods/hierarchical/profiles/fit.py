@@ -16,6 +16,7 @@ from druthers.methods.hierarchical.optimiser import MOST_PASSES, Parameters, Sta
 from druthers.methods.hierarchical.profiles.learner import Learner, Sums, score_products, sums_of
 from druthers.methods.hierarchical.profiles.people import CodedShard
 from druthers.methods.hierarchical.profiles.posterior import ProfilePosterior
+from druthers.methods.hierarchical.profiles.ties import has_ties, with_tie_on_offer
 from druthers.methods.problem import Problem
 
 _TOLERANCE, _TOLERANCE_A_PERSON = 0.02, 2e-5  # nats
@@ -37,7 +38,7 @@ def fit(
     state = State.at(_start(problem, learner, coding))
 
     with Threads(problem.threads) as threads:
-        shard = Shard.of(answers, threads=threads)
+        shard = Shard.of(with_tie_on_offer(answers), threads=threads)
         code = partial(CodedShard.of, profiles=profiles, coding=coding)
         parts = list(threads.map(code, shard.split(size, 3 * size**2)))
         x, sums, settled = state.parameters, list[Sums](), False
@@ -45,7 +46,12 @@ def fit(
         def refine() -> float:
             nonlocal state, x, sums, settled
             x = state.parameters
-            visit = partial(sums_of, prior=learner.prior(x), features=learner.tastes.features)
+            visit = partial(
+                sums_of,
+                prior=learner.prior(x),
+                likelihood=learner.likelihood(x),
+                features=learner.tastes.features,
+            )
             sums = [reduce(add_totals, threads.map(visit, parts))]
             found = learner.assess(x, sums[0])
             settled = found.promise < tolerance and sums[0].site_change < 50.0 * tolerance
@@ -53,20 +59,25 @@ def fit(
             return found.log_evidence
 
         history, _ = problem.iterate(refine, lambda _: settled, MOST_PASSES)
-        prior = learner.prior(x)
-        visit = partial(score_products, prior=prior, owners=learner.owners)
+        prior, likelihood = learner.prior(x), learner.likelihood(x, sums[0])
+        visit = partial(score_products, prior=prior, likelihood=likelihood, owners=learner.owners)
         learned = learner.population(x, sums[0], reduce(np.add, threads.map(visit, parts)))
-    posterior = ProfilePosterior(profiles, coding.following(x["mean"]), learned, prior, shard, x)
+    coding = coding.following(x["mean"])
+    posterior = ProfilePosterior(profiles, coding, learned, prior, shard, x, likelihood)
     return Fit(posterior, history[-1], settled, len(history), tuple(notes))
 
 
 def _start(problem: Problem, learner: Learner, coding: Coding) -> Parameters:
     """The earlier fit's parameters, if its coefficients mean what these do."""
-    start, earlier = learner.start(), problem.start
+    start, earlier = learner.start(has_ties(problem.answers)), problem.start
     if not isinstance(earlier, ProfilePosterior) or earlier.coefficients.is_unanimous:
         return start
     same = earlier.coding.table.shape == coding.table.shape
     if not (same and np.allclose(earlier.coding.table, coding.table, atol=0.1)):
         return start
-    kept = {name: own for name, own in earlier.learned.items() if own.shape == start[name].shape}
+    kept = {
+        name: value
+        for name, value in earlier.learned.items()
+        if name in start and value.shape == start[name].shape
+    }
     return start | kept

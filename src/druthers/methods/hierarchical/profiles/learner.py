@@ -1,4 +1,4 @@
-"""The population's m, L and A, by Fisher scoring on the EP evidence.
+"""The population's m, L and A, and any tie width, by Fisher scoring on the EP evidence.
 
 Σ = LL' has an inverse-Wishart prior around a diagonal D, which has one learned variance for each
 attribute and one for its bends. m and A are integrated out by Laplace's method.
@@ -10,6 +10,7 @@ import numpy as np
 
 from druthers.core.arrays import Floats
 from druthers.core.coding import Coding
+from druthers.core.likelihoods import Likelihood
 from druthers.core.part_worths import Coefficients
 from druthers.ep import Effort
 from druthers.methods.hierarchical.constants import Constants
@@ -17,10 +18,12 @@ from druthers.methods.hierarchical.optimiser import (
     Assessment,
     Direction,
     Parameters,
+    under_prior,
     variance_direction,
 )
 from druthers.methods.hierarchical.priors.tastes import TastePrior
 from druthers.methods.hierarchical.profiles.people import CodedShard, Gaussian
+from druthers.methods.hierarchical.profiles.ties import width_sums
 
 _EFFORT = Effort(sweeps=2, tolerance=0.003)
 _NO_SPREAD = 1e-3  # L, when everyone is taken to be the same
@@ -35,10 +38,11 @@ class Sums(NamedTuple):
     curvature: Floats  # F'GF
     products: Floats  # aa'
     taste_slope: Floats  # φa'
+    tie_width: Floats  # see `width_sums`
 
 
-def sums_of(part: CodedShard, prior: Gaussian, features: Floats) -> Sums:
-    rows, (loadings, summary) = part.shard.rows, part.solve(prior, _EFFORT)
+def sums_of(part: CodedShard, prior: Gaussian, likelihood: Likelihood, features: Floats) -> Sums:
+    rows, (loadings, summary) = part.shard.rows, part.solve(prior, likelihood, _EFFORT)
     slopes = part.by_user(loadings * summary.slope[:, None])
     weighted = rows.weight[:, None] * slopes
     loadings *= np.repeat(rows.weight, np.diff(rows.slot_start))[:, None]
@@ -49,15 +53,18 @@ def sums_of(part: CodedShard, prior: Gaussian, features: Floats) -> Sums:
         loadings.T @ summary.curved_loadings,
         slopes.T @ weighted,
         features[part.shard.users].T @ weighted,
+        width_sums(rows, summary, likelihood) if likelihood.thresholds.size else np.zeros(2),
     )
 
 
-def score_products(part: CodedShard, prior: Gaussian, owners: Floats) -> Floats:
+def score_products(
+    part: CodedShard, prior: Gaussian, likelihood: Likelihood, owners: Floats
+) -> Floats:
     """Σ ss', where s is a person's slope in m, then in the log of each attribute's spread.
 
     `owners` is (coefficients, attributes), and marks whose each coefficient is.
     """
-    _, summary = part.solve(prior, _EFFORT)
+    _, summary = part.solve(prior, likelihood, _EFFORT)
     slopes = part.by_user(part.design * summary.slope[:, None])
     expected = part.by_user(part.design * (summary.curved_loadings @ prior.loadings.T))
     of_spread = slopes * (slopes @ prior.loadings @ prior.loadings.T) - expected
@@ -78,11 +85,20 @@ class Learner:
         self.owners = (coding.owner[:, None] == np.unique(coding.owner)).astype(np.float64)
         self.tastes = TastePrior(features[:, : 0 if pooled else None], weight, size, constants)
 
-    def start(self) -> Parameters:
+    def start(self, has_ties: bool) -> Parameters:
         spread = np.full_like(self._typical, _NO_SPREAD) if self._pooled else np.sqrt(self._typical)
         bends = np.full(self._block.max() + 1, np.log(self._constants.bend_variance))
         own = {"mean": np.zeros(len(spread)), "loadings": np.diag(spread), "bends": bends}
-        return own | self.tastes.start
+        of_ties = {"tie_width": np.log([self._constants.threshold_gap])} if has_ties else {}
+        return own | of_ties | self.tastes.start
+
+    def likelihood(self, x: Parameters, sums: Sums | None = None) -> Likelihood:
+        """With `sums`, it also says how sure the tie width is."""
+        width = np.exp(x.get("tie_width", np.empty(0)))
+        if sums is None:
+            return Likelihood(thresholds=width)
+        precision = sums.tie_width[1] + self._constants.vague_width**-2
+        return Likelihood(thresholds=width, threshold_deviations=width / np.sqrt(precision))
 
     def prior(self, x: Parameters) -> Gaussian:
         return Gaussian(x["mean"], x["loadings"], self.tastes.features @ x["taste_weights"])
@@ -109,6 +125,11 @@ class Learner:
         directions, cost = self.tastes.assess(x, sums.taste_slope, sums.curvature)
         directions["mean"] = Direction(slope, unwhitened @ slope)
         directions["bends"] = variance_direction(x["bends"], fit, freedom, typical, width)
+        if "tie_width" in x:
+            usual, (of_width, information) = np.log(self._constants.threshold_gap), sums.tie_width
+            directions["tie_width"] = under_prior(
+                x["tie_width"], of_width, information, usual, width
+            )
         if not self._pooled:
             directions["loadings"] = self._spread_direction(loadings, sums, covariance)
         cost += 0.5 * (mean @ (mean / variance) + np.log(variance).sum())

@@ -38,7 +38,9 @@ class CodedShard:
         rows = shard.rows._replace(slot_item=np.arange(len(item), dtype=np.int32))
         return cls(replace(shard, rows=rows), coding.weights(profiles.take(item)) @ coding.table)
 
-    def solve(self, prior: Gaussian, effort: Effort) -> tuple[Floats, Summary]:
+    def solve(
+        self, prior: Gaussian, likelihood: Likelihood, effort: Effort
+    ) -> tuple[Floats, Summary]:
         """F, and the summary with `curved_loadings` as wide as F."""
         loadings = self.design @ prior.loadings
         own = Prior(
@@ -48,7 +50,9 @@ class CodedShard:
             factor_mean=prior.centres[self.shard.users],
             threshold_variance=_THRESHOLD_VARIANCE,
         )
-        summary = solve(own, self.shard, Likelihood(), effort)
+        summary = solve(
+            own, self.shard, likelihood, effort, cavities=likelihood.thresholds.size > 0
+        )
         curved = summary.curved_loadings[:, : loadings.shape[1]]
         return loadings, summary._replace(curved_loadings=curved)
 

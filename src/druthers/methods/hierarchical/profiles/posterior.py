@@ -1,7 +1,7 @@
 """The posterior of a conjoint study: of any profile, whether or not it was shown."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import pairwise
 from typing import Self
@@ -19,6 +19,7 @@ from druthers.core.profiles import Profiles
 from druthers.ep import CONVERGE, READ_ONLY, Shard, Sites, fold_in
 from druthers.ep.posterior import restored
 from druthers.methods.hierarchical.profiles.people import RESIDUAL, CodedShard, Gaussian
+from druthers.methods.hierarchical.profiles.ties import has_ties, with_tie_on_offer
 
 _NUMBERS_AT_ONCE = 2_000_000
 
@@ -33,9 +34,8 @@ class ProfilePosterior(Posterior):
     prior: Gaussian
     everyone: Shard | Callable[[], Shard]  # a function is called once a person is asked about
     learned: Arrays  # for a later fit to start from
+    likelihood: Likelihood = field(default_factory=Likelihood)  # with a width, if anyone tied
     asked: Profiles | None = None  # the items of queries, if not those shown
-
-    likelihood = Likelihood()
 
     @cached_property
     def shard(self) -> Shard:
@@ -81,7 +81,7 @@ class ProfilePosterior(Posterior):
         if not (known := users != NEW_PERSON).any():
             return means, roots
         part = CodedShard.of(self.shard.take(users[known]), self.shown, self.coding)
-        loadings, summary = part.solve(prior, READ_ONLY)
+        loadings, summary = part.solve(prior, self.likelihood, READ_ONLY)
         moved = prior.centres[users[known]] + part.by_user(loadings * summary.slope[:, None])
         kept = np.eye(size) - [
             loadings[begin:end].T @ summary.curved_loadings[begin:end]
@@ -142,14 +142,18 @@ class ProfilePosterior(Posterior):
             return None  # a new level
         if self.coefficients.is_unanimous or profiles.is_none.any() != self.coding.has_none:
             return None
+        if has_ties(answers) and not self.likelihood.thresholds.size:
+            return None
         prior = self.prior._replace(centres=fold_in.grown(self.prior.centres, total))
-        part = replace(Shard.of(answers.of_users(users)), users=users)
-        CodedShard.of(part, profiles, self.coding).solve(prior, CONVERGE)
+        part = replace(Shard.of(with_tie_on_offer(answers).of_users(users)), users=users)
+        CodedShard.of(part, profiles, self.coding).solve(prior, self.likelihood, CONVERGE)
         everyone = fold_in.spliced(self.shard, part, users, total)
         return replace(self, shown=profiles, prior=prior, everyone=everyone)
 
     def to_arrays(self, with_people: bool) -> Arrays:
         arrays = flatten(coding=self.coding, coefficients=self.coefficients)
+        if self.likelihood.thresholds.size:
+            arrays |= flatten(likelihood=self.likelihood)
         if with_people:
             arrays |= {f"prior.{name}": value for name, value in self.prior._asdict().items()}
             arrays |= {f"sites.{name}": value for name, value in self.shard.sites._asdict().items()}
@@ -172,6 +176,8 @@ class ProfilePosterior(Posterior):
         if profiles is None or shapes != [(size,), (size, size), (len(answers.users), size)]:
             raise ValueError("the posterior's arrays do not match the answers")
         learned = {key[8:]: arrays[key] for key in arrays if key.startswith("learned.")}
-        return cls(
-            profiles, coding, coefficients, prior, partial(restored, answers, sites), learned
-        )
+        everyone = partial(restored, with_tie_on_offer(answers), sites)
+        likelihood = unflatten(Likelihood, "likelihood", arrays)
+        if has_ties(answers) and not likelihood.thresholds.size:
+            raise ValueError("the answers have ties, and the posterior no width for them")
+        return cls(profiles, coding, coefficients, prior, everyone, learned, likelihood)
