@@ -1,5 +1,7 @@
 """Every layout of one made-up study must give the answers that its long layout gives."""
 
+import re
+import shlex
 from itertools import groupby
 from operator import itemgetter
 
@@ -9,6 +11,7 @@ import pytest
 
 from druthers import InputError
 from druthers.data import ReadOptions, read_answers, read_answers_by
+from druthers.data.plans import read_levels
 from druthers.data.profiles import read_profiles
 
 ATTRIBUTES = ["brand", "size", "price"]
@@ -77,6 +80,22 @@ def expected(frame, level):
 
 
 CHOICES = expected(LONG, -LONG["chosen"])
+
+
+def remedies(source, **options):
+    """The keywords for each way out that the refusal of this source prints."""
+    with pytest.raises(InputError) as refusal:
+        read(source, **options)
+    ways = []
+    for line in re.findall(r"(?:use|reverse,) (--.*?)[.;](?: |$)", str(refusal.value)):
+        words, way = shlex.split(line), {}
+        for flag, value in zip(words[::2], words[1::2], strict=True):
+            if flag in ("--outcome", "--column"):
+                way.setdefault(f"{flag[2:]}s", {}).update([value.split("=")])
+            else:
+                way.setdefault(flag[2:] + "s" * (flag == "--attribute"), []).append(value)
+        ways.append(options | way)
+    return ways
 
 
 def wide(shape="{name}{of}", names=("1", "2", "3"), frame=LONG):
@@ -253,18 +272,46 @@ def test_none_in_each_of_its_forms():
     assert said(WITH_NONE.replace("none", "keep mine")) == wanted
     assert said(numbered.astype(object).fillna(0)) == wanted
     assert said(numbered.assign(none=1 * (numbered["alternative"] == 4))) == wanted
-    assert said(WITH_NONE[: len(LONG)]) == wanted
-    assert "nothing chosen" in read(WITH_NONE[: len(LONG)]).warnings[0]
-    for word in ("none", 4):
-        choice = PICKS["choice"].astype(object).mask(PICKS["question"] == 2, word)
-        assert said(wide().assign(choice=choice)) == wanted
-        assert said(PICKS.assign(choice=choice), design=made_design()) == wanted
+    choice = PICKS["choice"].astype(object).mask(PICKS["question"] == 2, "none")
+    assert said(wide().assign(choice=choice)) == wanted
+    assert said(PICKS.assign(choice=choice), design=made_design()) == wanted
+
+
+ANSWERED = expected(LONG[~REFUSED], -LONG["chosen"][~REFUSED])
+PAST_THE_LAST = PICKS["choice"].mask(PICKS["question"] == 2, 4)
+
+
+@pytest.mark.parametrize("table", [WITH_NONE[: len(LONG)], wide().assign(choice=PAST_THE_LAST)])
+def test_an_answer_that_may_be_none_or_no_answer_is_asked_about(table):
+    as_none, *_, as_skipped = remedies(table)
+    assert said(table, **as_none) == expected(WITH_NONE, -WITH_NONE["chosen"])
+    assert said(table, **as_skipped) == ANSWERED
+
+
+def test_sawtooth_numbers_none_after_the_concepts():
+    table = spread("CBC_Random").assign(CBC_Random2=4).rename(columns={"user": "sys_RespNum"})
+    assert said(table, design=made_design()) == expected(WITH_NONE, -WITH_NONE["chosen"])
 
 
 def test_a_question_that_was_skipped_is_not_none():
-    rest = expected(LONG[~REFUSED], -LONG["chosen"][~REFUSED])
-    assert said(LONG.assign(chosen=LONG["chosen"].mask(REFUSED))) == rest
-    assert said(LONG.assign(chosen=LONG["chosen"].mask(LONG.index < 3, 0))) == said(LONG[3:])
+    assert said(LONG.assign(chosen=LONG["chosen"].mask(REFUSED))) == ANSWERED
+    unmarked = WITH_NONE.assign(chosen=WITH_NONE["chosen"] * (WITH_NONE["question"] != 2))
+    assert len(said(unmarked)) == len(ANSWERED)
+
+
+@pytest.mark.parametrize(("flag", "others"), [("None", 0), ("None", ""), ("ASC_none", 0), ("", 0)])
+def test_none_as_a_row_of_zeros_in_only_some_questions(flag, others):
+    some = pd.concat([WITH_NONE[: len(LONG)], NONES[NONES["question"] < 3]], ignore_index=True)
+    table = some.replace({"alternative": {"none": 4}}).astype(object).fillna(0)
+    table[flag] = np.where(table["alternative"] == 4, "1", str(others))
+    assert said(table) == expected(some, -some["chosen"])
+
+
+def test_a_second_question_in_codes_is_asked_about():
+    table = LONG.assign(none=np.where(REFUSED, 1, 2))
+    one_buys, two_buys = remedies(table)
+    assert said(table, **two_buys) == said(LONG.assign(buy=~REFUSED))
+    assert said(table, **one_buys) == said(LONG.assign(buy=REFUSED))
 
 
 def test_none_as_a_second_question():
@@ -294,7 +341,14 @@ def prices(texts, separator=",", tmp_path=None, **options):
 @pytest.mark.parametrize(
     ("texts", "separator", "wanted"),
     [
-        (["$79", "$ 99.50", "$1,200", "N/A"], ",", [79, 99.5, 1200]),
+        (["$79", "$ 99.50", "$1,200", "NA"], ",", [79, 99.5, 1200]),
+        (["800 €", "950 €", "1.000 €", "1.299 €"], ",", [800, 950, 1000, 1299]),
+        (["1.000 €", "1.500 €", "2.000 €", "2.499 €"], ";", [1000, 1500, 2000, 2499]),
+        (["€1.000", "€1.500", "€2.000", "€2.500"], ",", [1000, 1500, 2000, 2500]),
+        (["EUR 800", "EUR 900", "EUR 1.050", ""], ",", [800, 900, 1050]),
+        (["1,699 €", "1,799 €", "1,899 €", "2 €"], ";", [1.699, 1.799, 1.899, 2]),
+        (["$3.199", "$3.499", "$3.799", "$4"], ",", [3.199, 3.499, 3.799, 4]),
+        (["N/A", "1 year", "2 years", "3 years"], ",", 4),
         (["79 €", "99,50 €", "1.200 €", "-"], ";", [79, 99.5, 1200]),
         (["800", "900", "1,200", ""], ",", [800, 900, 1200]),
         (["4 GB", "8GB", "16 gb", "32 GB"], ",", [4, 8, 16, 32]),
@@ -314,8 +368,15 @@ def test_amounts_as_people_write_them(texts, separator, wanted, tmp_path):
 
 
 def test_doubtful_amounts_are_refused(tmp_path):
-    with pytest.raises(InputError, match="decimals or thousands"):
-        prices(["800", "900", "1.200", "1.500"], ";", tmp_path)
+    for texts, separator in [
+        (["800", "900", "1.200", "1.500"], ";"),
+        (["800", "900", "1.200", "1.500"], ","),
+        (["800 km", "900 km", "1.250 km", "1.500 km"], ","),
+        (["€1.299", "€1.499", "€1.699", "€1.799"], ","),
+    ]:
+        with pytest.raises(InputError, match="decimals or thousands"):
+            prices(texts, separator, tmp_path)
+    assert prices(["N/A", "1", "2", "3"], ",", tmp_path, decreasing=["price"]) == [1, 2, 3]
     with pytest.raises(InputError, match="'free', under 'price', is not a number"):
         prices(["free", "1", "2", "3"], ",", tmp_path, decreasing=["price"])
     assert prices(["1", "2", "10", "3"], ",", tmp_path, categorical=["Price"]) == (*"123", "10")
@@ -330,8 +391,6 @@ def test_doubtful_amounts_are_refused(tmp_path):
         (np.random.default_rng(0).permutation(216), "an id"),
         ([f"row-{n}" for n in range(216)], "an id"),
         (pd.date_range("2024-01-01", periods=216, freq="7s"), "a time"),
-        (LONG["chosen"].map({1: "taken", 0: "left"}), "seems to be an answer"),
-        (FULL["rank"], "seems to be an answer"),
     ],
 )
 def test_columns_that_are_no_attributes(column, reason):
@@ -339,6 +398,14 @@ def test_columns_that_are_no_attributes(column, reason):
     assert said(table) == CHOICES
     reading = read(table)
     assert any(reason in told and "'extra'" in told for told in reading.notes + reading.warnings)
+
+
+@pytest.mark.parametrize("column", [LONG["chosen"].map({1: "taken", 0: "left"}), FULL["rank"]])
+def test_a_column_that_alone_tells_the_choice_is_asked_about(column):
+    table = LONG.assign(extra=column)
+    as_answer, as_attribute = remedies(table)
+    assert said(table, **as_answer) == said(LONG.assign(rank=FULL["rank"])) == CHOICES
+    assert read(table, **as_attribute).answers.profiles.attributes[-1].name == "extra"
 
 
 def test_columns_that_are_attributes_whatever_their_names():
@@ -438,3 +505,87 @@ def test_spelled_out_headings_of_a_second_question_a_weight_and_a_time():
     clean = LONG.assign(buy=buys, weight=weight)
     assert said(typed) == said(clean) != said(LONG)
     assert list(read(typed).answers.weight) == list(read(clean).answers.weight)
+
+
+MODES = ("tram", "bus", "ferry")
+NAMED = LONG.assign(alternative=np.take(MODES, LONG["alternative"] - 1), size=FULL.index % 4)
+NAMED = NAMED.drop(columns="brand")
+
+
+def by_mode(shape):
+    table = NAMED.pivot(index=KEYS, columns="alternative", values=["size", "price"])
+    table = table[[(name, mode) for name in ("size", "price") for mode in MODES]]
+    table.columns = [shape.format(name=name, of=mode) for name, mode in table.columns]
+    return table.reset_index().assign(choice=PICKS["choice"])
+
+
+@pytest.mark.parametrize("shape", ["{of}_{name}", "{name}.{of}"])
+def test_headings_that_read_both_ways_round_are_asked_about(shape):
+    table = by_mode(shape)
+    ways = {tuple(way["outcomes"].values()): way for way in remedies(table)}
+    assert ways.keys() == {MODES, ("size", "price")}
+    assert said(table, **ways[MODES]) == said(NAMED)
+    assert said(table, decreasing=["price"]) == said(NAMED)
+    assert said(table.assign(choice=np.take(MODES, PICKS["choice"] - 1))) == said(NAMED)
+    with pytest.raises(InputError, match="is not one of the alternatives"):
+        read(table, outcomes={"1": "bus"})
+
+
+def test_availability_tells_which_way_round_and_its_order_must_agree():
+    table = by_mode("{of}_{name}")
+    assert said(table.assign(tram_av=1, bus_av=1, ferry_av=1)) == said(NAMED)
+    ways = remedies(table.assign(tram_av=1, ferry_av=1, bus_av=1))
+    assert [tuple(way["outcomes"].values()) for way in ways] == [MODES, ("tram", "ferry", "bus")]
+
+
+@pytest.mark.parametrize("shape", ["alt{of}_x{name}", "x{name}_{of}", "option{of}.att{name}"])
+def test_numbered_attributes_are_not_taken_for_the_alternatives(shape):
+    table = LONG.pivot(index=KEYS, columns="alternative", values=ATTRIBUTES)
+    table.columns = [shape.format(name=ATTRIBUTES.index(n) + 1, of=of) for n, of in table.columns]
+    found = read(table.reset_index().assign(choice=PICKS["choice"])).answers
+    assert found.sets.item.tolist() == read(LONG).answers.sets.item.tolist()
+
+
+def test_availability_in_a_row_for_each_profile():
+    offered = (LONG["alternative"] != 3) | (LONG["chosen"] == 1)
+    table = LONG.assign(Avail=offered.astype(int), price=LONG["price"] * offered)
+    assert said(table) == said(LONG[offered])
+    slip = changed(table, LONG["chosen"].argmax() + 1, Avail=0)
+    (as_attribute,) = remedies(slip)
+    assert read(slip, **as_attribute).answers.profiles.attributes[-1].name == "Avail"
+    for levels in (["in stock", "2 weeks"], ["yes", "no"]):
+        reading = read(LONG.assign(availability=np.resize(levels, len(LONG))))
+        assert reading.answers.profiles.attributes[-1].name == "availability"
+
+
+def test_a_list_of_items_is_not_taken_for_a_study():
+    table = LONG[[*KEYS, "chosen"]].assign(drink=np.take(MODES, LONG["alternative"] - 1))
+    table = table.rename(columns={"question": "Task"})
+    as_items, as_levels = remedies(table)
+    assert read(table, **as_items).answers.items.tolist() == sorted(MODES)
+    assert read(table, **as_levels).answers.profiles.attributes[0].levels == (*sorted(MODES),)
+
+
+def test_a_qualtrics_export_beside_a_design_has_three_header_rows_and_statuses():
+    table = spread("C").rename(columns={"user": "ResponseId", "version": "vers_CBCONJOINT"})
+    table = table.assign(Status=[1, 8, *[0] * 10], Finished=[*[1] * 11, 0])
+    titles = dict.fromkeys(table, "Choose") | {"ResponseId": "Response ID"}
+    ids = {name: f'{{"ImportId":"{name}"}}' for name in table}
+    export = pd.concat([pd.DataFrame([titles, ids]), table])
+    real = [each for each in CHOICES if "u02" <= each[0] <= "u10"]
+    assert said(export, design=made_design()) == real
+    older = design_tool_export(False).assign(Finished=["Finished", *[1] * 11, 0])
+    assert said(older.rename(columns={"Finished": "V10"})) == CHOICES[:-6]
+
+
+def test_a_level_is_not_lost_for_looking_like_an_empty_cell():
+    both = LONG.replace({"brand": {"Cedar": "N/A"}, "size": {"small": "N/A"}})
+    for table in (both, both.drop(columns="price"), LONG.replace("Cedar", "NA")):
+        profiles = read(table).answers.profiles
+        assert [len(each.levels) for each in profiles.attributes[:2]] == [3, 2]
+        assert not np.isnan(profiles.values).any()
+    from_r = LONG.replace({"brand": {"Cedar": "NA"}, "price": {10: "NA"}})
+    assert read(from_r).answers.profiles.attributes[0].levels == ("Ash", "Birch")
+    assert read_levels({"warranty": ["N/A", "1 year"], "colour": ["N/A", "red"]})
+    with pytest.raises(InputError, match="'-' would be read as an empty cell"):
+        read_levels({"warranty": ["-", "1 year", "2 years"], "colour": ["blue", "red"]})

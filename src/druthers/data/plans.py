@@ -17,7 +17,7 @@ from druthers.core.wording import quoted, some, suggestion
 from druthers.data import designs
 from druthers.data.conjoint import cells as reader
 from druthers.data.conjoint.shown import describing
-from druthers.data.formats import Source, load
+from druthers.data.formats import Source, frames, load
 from druthers.data.labels import heading, labels, spelling_keys, value_key
 from druthers.data.table import Column, Table, combinations
 
@@ -99,7 +99,23 @@ def read_levels(source: Levels) -> tuple[Attribute, ...]:
             f"{table.source}: an attribute cannot be called {quoted(taken[0])}, which names "
             "another column of a design or of its answers. Rename it."
         )
+    _refuse_unfitted(attributes, table.source)
     return tuple(attributes)
+
+
+def _refuse_unfitted(attributes: Sequence[Attribute], source: str) -> None:
+    """Every level that people are shown must get a part-worth once the answers are read."""
+    size = max(len(each.levels) for each in attributes)
+    frame = pd.DataFrame({each.name: np.resize(each.levels, size) for each in attributes})
+    table = frames.from_pandas(frame, source)
+    cells = describing(table, {name: table.column(at) for at, name in enumerate(table.names)})
+    for each in attributes:
+        is_absent = np.isnan(reader.learned(cells, each.name, 0, False)[1][: len(each.levels)])
+        if is_absent.any():
+            raise InputError(
+                f"{source}: under {quoted(each.name)}, {quoted(each.levels[is_absent.argmax()])} "
+                "would be read as an empty cell, and get no part-worth. Reword it, as in 'None'."
+            )
 
 
 def _refuse_margins(table: Table, places: Sequence[int]) -> None:

@@ -13,25 +13,23 @@ from druthers.core.answers import Answers, Sets
 from druthers.core.arrays import Flags, Integers, owners, starts
 from druthers.core.errors import InputError
 from druthers.core.profiles import Profiles
-from druthers.core.wording import counted, counted_rows, some
+from druthers.core.wording import counted, some
 from druthers.data import layouts, qualifiers, selecting
-from druthers.data.conjoint import attributes, choices, designed, long, qualtrics, wide
+from druthers.data.conjoint import attributes, choices, designed, long, offers, qualtrics, wide
 from druthers.data.conjoint.shown import (
-    ABSENT,
+    ALTERNATIVE,
     ANSWERS,
     COMMON,
-    Shown,
     Study,
     among,
     distinct_codes,
     questions_of,
     refuse_repeated_names,
-    says_none,
+    squeezed,
     varies,
 )
 from druthers.data.indexing import Part
 from druthers.data.labels import heading
-from druthers.data.layouts.codes import NO, YES
 from druthers.data.layouts.common import Layout
 from druthers.data.options import ReadOptions
 from druthers.data.table import Column, Table
@@ -55,6 +53,8 @@ def find(table: Table, options: ReadOptions) -> Study | None:
     if all(heading(role) in _ROLES for role in options.columns):
         found = layouts.recognise(table.headings, options)
         has_items = bool(found) and found[0].required != layouts.qualtrics.LAYOUT.required
+        names = set(map(squeezed, table.headings))
+        has_items |= not names.isdisjoint(("item", "itemid")) and names.isdisjoint(ALTERNATIVE)
         if options.design is not None:
             study = designed.find(table, options)
         elif options.is_of_attributes() or not has_items:
@@ -96,22 +96,15 @@ def read(study: Study, options: ReadOptions, notes: list[str]) -> Part:
     refuse_repeated_names(shown.table, question)
 
     warnings: list[str] = []
-    shown, flagged = _with_flags_of_none(shown)
-    names = attributes.candidates(shown, options, notes)
-    is_none = flagged | attributes.none_rows(shown.cells, names, shown.table)
-    is_none |= _zero_rows(shown, names) & (options.known is None or options.known.is_none.any())
-    unnamed = is_none & ~flagged & ~says_none(shown.table.optional("alternative"))
-    if unnamed.any() and options.known is None:
-        rows = counted_rows(shown.cells.rows[unnamed], "with no attributes")
-        notes.append(f'Took {rows} as "none of these".')
-    shown = choices.with_levels(shown.with_numbers(is_none=is_none), options, notes, warnings)
+    shown, names = offers.with_none(offers.available(shown, options, notes), options, notes)
+    shown = choices.with_levels(shown, options, notes, warnings)
     if shown.table.has("weight"):
         shown = shown.leave_out(among(shown.table.column("weight"), ["0"]), "of weight 0", notes)
     table = _require_rows(shown.table, notes)
     if "is_added" in table.numbers:
         shown = replace(shown, cells=_emptied(shown.cells, table.numbers["is_added"]))
     if options.known is None:
-        profiles = attributes.new_profiles(shown, names, options, notes, warnings)
+        profiles = attributes.new_profiles(shown, names, options, notes)
     else:
         known, is_none = options.known.attributes, table.numbers["is_none"]
         profiles = attributes.known_profiles(shown.cells, known, is_none, options.adds_levels)
@@ -149,27 +142,19 @@ def _emptied(cells: Table, rows: Flags) -> Table:
     return replace(cells, derived={name: emptied(own) for name, own in cells.derived.items()})
 
 
-def _with_flags_of_none(shown: Shown) -> tuple[Shown, Flags]:
-    """A column `none` that is 1 in one row of a question and 0 in the others marks that row."""
-    table = shown.table
-    if table.has("none"):
-        column = table.column("none")
-        flagged, stated = among(column, YES), among(column, (*YES, *NO))
-        asked = varies(flagged[stated], table.numbers["question"][stated])
-        if 2 * asked.sum() > len(asked):
-            roles = {role: at for role, at in table.roles.items() if role != "none"}
-            return replace(shown, table=replace(table, roles=roles)), flagged
-    return shown, np.zeros(len(table), np.bool_)
-
-
-def _zero_rows(shown: Shown, names: list[str]) -> Flags:
-    """Coded designs write "none of these" as one row of zeros in every question."""
-    zero = np.full(len(shown.table), len(names) > 1)
-    for name in names:
-        if zero.any():
-            zero &= among(shown.cells.column(name), ("0", "0.0", *ABSENT))
-    counts = np.bincount(shown.table.numbers["question"], zero)
-    return zero if (counts == 1).all() and len(counts) > 1 else np.zeros_like(zero)
+def with_ties_apart(part: Part) -> list[Part]:
+    """A set has no way to say that its two profiles are level, so such questions become pairs."""
+    table, is_tie = part.table, part.table.numbers["is_tie"]
+    if not is_tie.any():
+        return [part]
+    tied = np.flatnonzero(is_tie)
+    tied = tied[np.argsort(table.numbers["question"][tied], kind="stable")]
+    item, size = table.column("item"), len(tied) // 2
+    ties = table.take(tied[::2]).with_columns(a=item.take(tied[::2]), b=item.take(tied[1::2]))
+    ties = ties.with_numbers(grade=np.zeros(size), covariates=np.empty((size, 0)))
+    of_pairs = replace(part.layout, pairs=True, sided=False)
+    parts = [replace(part, layout=of_pairs, table=ties, offers_tie=True)]
+    return parts if is_tie.all() else [*parts, replace(part, table=table.take(~is_tie))]
 
 
 def distinct(profiles: Profiles) -> tuple[Profiles, Integers]:
@@ -189,15 +174,19 @@ def with_profiles(answers: Answers, part: Part, notes: list[str]) -> tuple[Answe
     """The indexed answers of `read`, with copies as one offer; and the sets as they were shown."""
     assert part.profiles is not None
     used, item = np.unique(answers.items.to_numpy(int) % len(part.profiles), return_inverse=True)
-    sets = shown = replace(answers.sets, item=item.astype(np.int32)[answers.sets.item])
+    item = item.astype(np.int32)
+    sets = shown = replace(answers.sets, item=item[answers.sets.item])
+    pairs = answers.pairs.renumbered(np.arange(len(answers.users), dtype=np.int32), item)
     question = owners(sets.start)
     if len(used) < len(item):
         is_copy = pd.Index(question.astype(np.int64) * len(used) + sets.item).duplicated()
-        count = counted(len(np.unique(question[is_copy])), "question")
+        count = counted(len(np.unique(question[is_copy])) + (pairs.a == pairs.b).sum(), "question")
+        pairs = pairs.take(pairs.a != pairs.b)
         notes.append(f"Identical profiles in one question count as one offer ({count}).")
         start = starts(np.bincount(question[~is_copy], minlength=len(sets)))
         steps = np.cumsum(np.diff(sets.group[~is_copy], prepend=0) != 0, dtype=np.int32)
         group = steps - np.repeat(steps[start[:-1]], np.diff(start))
         sets = Sets(sets.user, start, sets.item[~is_copy], group).take(group[start[1:] - 1] > 0)
     profiles = part.profiles if len(used) == len(part.profiles) else part.profiles.take(used)
-    return replace(answers, items=profiles.labels(), sets=sets, profiles=profiles), shown
+    answers = replace(answers, items=profiles.labels(), pairs=pairs, sets=sets, profiles=profiles)
+    return answers, shown

@@ -1,5 +1,6 @@
 """Which columns are attributes, and the profile in each row."""
 
+import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
@@ -15,16 +16,18 @@ from druthers.data.conjoint import guards
 from druthers.data.conjoint.shown import (
     ABSENT,
     ALTERNATIVE,
+    ANSWERS,
     Shown,
     among,
     distinct_codes,
     places_in,
     says_none,
     squeezed,
+    undescribed,
     varies,
 )
 from druthers.data.labels import heading
-from druthers.data.options import ReadOptions
+from druthers.data.options import ROLES, ReadOptions
 from druthers.data.table import Table, index_labels
 
 #: The attribute that the alternatives' names are, where they are such as bus and car.
@@ -62,11 +65,7 @@ def known_profiles(
 
 def none_rows(cells: Table, names: Sequence[str], table: Table) -> Flags:
     """Those called so, and those with nothing under `names`, among which their own name may be."""
-    blank = np.full(len(table), bool(names))
-    for name in names:
-        if blank.any():
-            column = cells.column(name).take(blank)
-            blank[blank] = among(column, ABSENT) | says_none(column)
+    blank = undescribed([cells.column(name) for name in names], len(table))
     return np.asarray(says_none(table.optional("alternative")) | blank)
 
 
@@ -118,7 +117,7 @@ def _has_names(table: Table) -> bool:
 
 
 def new_profiles(
-    shown: Shown, names: list[str], options: ReadOptions, notes: list[str], warnings: list[str]
+    shown: Shown, names: list[str], options: ReadOptions, notes: list[str]
 ) -> Profiles:
     """One for each row of a study that no model has seen."""
     is_none = shown.table.numbers["is_none"]
@@ -142,13 +141,16 @@ def new_profiles(
     for name in names:
         direction = (name in up) - (name in down)
         attribute, values = reader.learned(offered.cells, name, direction, name in (*text, NAMES))
-        if name not in stated and guards.gives_away(values, attribute.is_number, question, first):
-            warnings.append(
-                f"Left out the column {quoted(name)}, which alone tells what was chosen, and so "
-                "seems to be an answer. If it is an attribute, name all with --attribute COLUMN."
-            )
-        else:
+        if name in stated or not guards.gives_away(values, attribute.is_number, question, first):
             read.append((attribute, values))
+        elif any(squeezed(name) in usual for usual in ANSWERS.values()):
+            notes.append(f"Not taken for an attribute, being an answer too: {quoted(name)}.")
+        else:
+            raise shown.cells.header_error(
+                f"the column {quoted(name)} alone tells what was chosen. If it is an answer, use "
+                f"{_naming(other for other in names if other != name)}. If it is an attribute, "
+                f"use {_naming(names)}."
+            )
     if NAMES not in stated and _names_add_nothing(offered.cells, [a.name for a, _ in read]):
         read = [each for each in read if each[0].name != NAMES]
     if {attribute.name for attribute, _ in read} <= {NAMES} - {*stated}:
@@ -156,12 +158,29 @@ def new_profiles(
             "no attribute tells the alternatives apart. Add a column for each attribute, or, if"
         )
         remedy = "the alternatives are items of their own, use --column item=NAME."
-        raise shown.cells.header_error(" ".join([problem, remedy, *notes, *warnings]))
+        raise shown.cells.header_error(" ".join([problem, remedy, *notes]))
+    if len(read) == 1 and not (stated or read[0][0].is_number or shown.table.has("alternative")):
+        raise _items_or_levels(shown.table, read[0][0].name)
     size = sum(max(len(attribute.levels) - 1, 1) for attribute, _ in read)
     limits.check(size, limits.PART_WORTHS, "part-worths", shown.cells.source, remedy)
     _refuse_described_none(shown.cells, [attribute.name for attribute, _ in read], is_none)
     notes.append(_in_words(read))
     return _profiles(read, is_none)
+
+
+def _naming(names: Iterable[str]) -> str:
+    return " ".join(f"--attribute {shlex.quote(name)}" for name in names)
+
+
+def _items_or_levels(table: Table, name: str) -> InputError:
+    roles = {role: table.names[at] for role, at in table.roles.items() if role in ROLES}
+    renamed = {role: column for role, column in roles.items() if heading(column) != role}
+    given = {"item": name} | renamed
+    as_items = " ".join(f"--column {shlex.quote('='.join(each))}" for each in given.items())
+    return table.header_error(
+        f"only {quoted(name)} tells the alternatives apart. If it holds items, use {as_items}. "
+        f"If it is a conjoint study's attribute, use {_naming([name])}."
+    )
 
 
 def _are_codes(shown: Shown, names: Sequence[str]) -> bool:

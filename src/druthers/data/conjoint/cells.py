@@ -1,6 +1,6 @@
 """One attribute's cells, as numbers or as levels."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import replace
 
@@ -9,10 +9,10 @@ import pandas as pd
 import pyarrow as pa
 
 from druthers.core import limits
-from druthers.core.arrays import Flags, Floats
+from druthers.core.arrays import Floats
 from druthers.core.profiles import Attribute
 from druthers.core.wording import quoted, some, suggestion
-from druthers.data.conjoint.shown import ABSENT, among
+from druthers.data.conjoint.shown import ABSENT, MISSING, NOT_APPLICABLE, RARE, among
 from druthers.data.labels import spelling_keys, value_key
 from druthers.data.numbers import parse
 from druthers.data.table import Column, Table, index_labels
@@ -24,9 +24,10 @@ _AMOUNT = (
     r"(?P<times>(?:k|thousand|million|billion)\b)?\s*(?P<after>[^0-9]*)$"
 )
 _TIMES = {"": 1.0, "k": 1e3, "thousand": 1e3, "million": 1e6, "billion": 1e9}
+_MONEY = "[$€£¥₹₩]|^(?:usd|eur|euro|gbp|chf|kr|r)$"  # as `_amounts` spells units
 _SIGNS = ("", *"$€£¥₹₩%")  # units that some cells may lack
 _LARGEST = 1e100
-_RARE = 0.02  # text in fewer of a column's cells than this, among numbers, is a slip
+_MOST_PLANNED = 12  # a number with no more values than this may be a design's list of levels
 
 
 def learned(cells: Table, name: str, direction: int, is_text: bool) -> tuple[Attribute, Floats]:
@@ -38,19 +39,22 @@ def learned(cells: Table, name: str, direction: int, is_text: bool) -> tuple[Att
         counts = np.bincount(units.codes[is_number], minlength=len(units.values))
         counts[units.values == ""] = 0
         unit = str(units.values[int(counts.argmax())]) if counts.any() else ""
-        if unit not in _SIGNS and counts.max() <= _RARE * filled.sum():
+        if unit not in _SIGNS and counts.max() <= RARE * filled.sum():
             unit = ""
         odd = filled & ~(is_number & units.among([unit, ""]))
         # "4K" beside "1080" is a name, as is "3 or more" beside "2".
-        is_mixed = counts.sum() < (1.0 - _RARE) * is_number.sum()
+        is_mixed = counts.sum() < (1.0 - RARE) * is_number.sum()
         is_plain = not is_mixed or unit in _SIGNS
-        if direction or (is_plain and filled.any() and odd.sum() <= _RARE * filled.sum()):
+        # As with "None" beside "1 year", people saw it, and it has a worth that no amount gives.
+        shows_na = among(column, [NOT_APPLICABLE]).mean() > RARE
+        is_plain &= not (shows_na and len(np.unique(amounts[is_number])) <= _MOST_PLANNED)
+        if direction or (is_plain and filled.any() and odd.sum() <= RARE * filled.sum()):
             other = (
                 "state no direction for it" if direction else f"use --categorical {quoted(name)}"
             )
             cells.refuse(odd, _not_a_number(column, name, unit, f"Correct it, or {other}."))
             return Attribute(name, (), direction, unit), amounts
-    return _with_levels(cells, name, Attribute(name))
+    return _with_levels(cells, name, Attribute(name), _marks_of_absence(cells, name))
 
 
 def known(cells: Table, name: str, attribute: Attribute, grows: bool) -> tuple[Attribute, Floats]:
@@ -62,7 +66,9 @@ def known(cells: Table, name: str, attribute: Attribute, grows: bool) -> tuple[A
         odd = ~among(column, _NO_AMOUNT) & (np.isnan(amounts) | ~fits)
         cells.refuse(odd, _not_a_number(column, name, attribute.unit, "Correct it."))
         return attribute, amounts
-    grown, values = _with_levels(cells, name, attribute)
+    grown, values = _with_levels(
+        cells, name, attribute, _marks_of_absence(cells, name) if grows else ABSENT
+    )
     if not grows:
         cells.refuse(
             values >= len(attribute.levels),
@@ -82,7 +88,17 @@ def _not_a_number(column: Column, name: str, unit: str, remedy: str) -> Callable
     )
 
 
-def _with_levels(cells: Table, name: str, attribute: Attribute) -> tuple[Attribute, Floats]:
+def _marks_of_absence(cells: Table, name: str) -> list[str]:
+    """A program that writes NA for nothing does so under any heading. Alone, it is a region."""
+    others = [column for other, column in cells.derived.items() if other != name]
+    written = cells.column(name).values.str.lower()
+    marks = written[written.isin(MISSING) & (written != "")].unique()
+    return ["", *(mark for mark in marks if any(among(other, [mark]).any() for other in others))]
+
+
+def _with_levels(
+    cells: Table, name: str, attribute: Attribute, absent: Collection[str]
+) -> tuple[Attribute, Floats]:
     """Spellings that differ only in letter case or spacing are one level: the commonest."""
     texts, (codes,) = index_labels(cells.column(name))
     remedy = "If it is no attribute, name those that are with --attribute COLUMN; else merge some."
@@ -92,7 +108,7 @@ def _with_levels(cells: Table, name: str, attribute: Attribute) -> tuple[Attribu
     keys, old = _keys(texts), _keys(pd.Index(attribute.levels, dtype=str))
     new: dict[str, str] = {}
     for at in np.argsort(-np.bincount(codes, minlength=len(texts)), kind="stable").tolist():
-        if keys[at] not in old and texts[at].lower() not in ABSENT:
+        if keys[at] not in old and texts[at].lower() not in absent:
             new.setdefault(keys[at], texts[at])
     order = sorted(new, key=lambda key: (0, int(key), "") if key.isdecimal() else (1, 0, key))
     levels = (*attribute.levels, *(new[key] for key in order))
@@ -110,7 +126,8 @@ def _amounts(cells: Table, name: str) -> tuple[Floats, Column]:
     """Each cell's number, or NaN; and its unit, as in "$" or "gb"."""
     column = cells.column(name)
     texts = column.values.where(column.used() & ~column.values.str.lower().isin(_NO_AMOUNT))
-    if not cells.decimal_comma:
+    # No program writes 1.200 for 1.2.
+    if not (cells.decimal_comma or texts.str.fullmatch(r"[1-9][0-9]{0,2}\.[0-9]{2}0").any()):
         with suppress(pa.ArrowInvalid):
             plain = pa.array(texts).cast(pa.float64()).to_numpy(zero_copy_only=False)
             return _finite(plain)[column.codes], cells.optional("")
@@ -124,38 +141,41 @@ def _amounts(cells: Table, name: str) -> tuple[Floats, Column]:
     lead = np.isnan(comma).sum() - np.isnan(point).sum()
     amounts = comma if lead < 0 else point
     if not lead and (differs := ~np.isnan(comma) & (point != comma)).any():
-        amounts = _guessed(cells, name, digits, differs, (point, comma), "".join(unit.unique()))
+        has_comma = bool(digits[differs].str.contains(",").any())
+        decimals, thousands = (comma, point) if has_comma else (point, comma)
+        is_mixed = (np.isnan(point) != np.isnan(comma)).any()
+        written = parts[differs].assign(unit=unit[differs])
+        beside_hundreds = bool((np.abs(point[~differs]) >= 100.0).any())
+        groups = None if is_mixed else _groups_thousands(written, beside_hundreds, cells)
+        cells.refuse(
+            (differs & (groups is None))[column.codes],
+            lambda row: (
+                f"the mark in {quoted(column[row])}, under {quoted(name)}, could separate decimals "
+                "or thousands. Write no thousands separators, or give decimals a fourth digit."
+            ),
+        )
+        amounts = thousands if groups else decimals
     amounts = amounts * parts["times"].str.lower().map(_TIMES).to_numpy(np.float64)
     amounts = np.where(parts["sign"] == "-", -amounts, amounts)
     codes, units = pd.factorize(unit)
     return _finite(amounts)[column.codes], Column(codes[column.codes], pd.Index(units, dtype=str))
 
 
-def _guessed(
-    cells: Table,
-    name: str,
-    digits: pd.Index,
-    differs: Flags,
-    readings: tuple[Floats, Floats],
-    units: str,
-) -> Floats:
-    """Where every mark has three digits after it, or the marks are mixed."""
-    (point, comma), column = readings, cells.column(name)
-    is_mixed = (np.isnan(point) != np.isnan(comma)).any()
-    has_comma = bool(digits[differs].str.contains(",").any())
-    continental = not set(units) & set("$£") and (
-        cells.decimal_comma or ("€" in units and not has_comma)
-    )
-    # Beside 800, the decimal 1,200 would be far off; beside 2, so would the thousands.
-    doubtful = is_mixed or (continental and (np.abs(point[~differs]) >= 100.0).any())
-    cells.refuse(
-        (differs & doubtful)[column.codes],
-        lambda row: (
-            f"the mark in {quoted(column[row])}, under {quoted(name)}, could separate decimals "
-            "or thousands. Write no thousands separators."
-        ),
-    )
-    return comma if continental and has_comma else point
+def _groups_thousands(parts: pd.DataFrame, beside_hundreds: bool, cells: Table) -> bool | None:
+    """Whether a mark that always has three digits after it does. None if it could be either."""
+    digits = parts["digits"]
+    is_money = parts["unit"].str.contains(_MONEY).all() and (parts["times"] == "").all()
+    if is_money and digits.str.endswith("00").all():  # nobody writes a price of 1.5 as 1.500
+        return True
+    if digits.str.contains(",").any():
+        if not cells.decimal_comma or parts["unit"].str.contains("[$£]").all():
+            return True
+        return None if beside_hundreds else False
+    if is_money and parts["unit"].str.contains("€|eur|kr").all():
+        # Where the sign follows the amount, the decimal mark is a comma.
+        return True if beside_hundreds or (parts["after"] != "").all() else None
+    is_typed = is_money or cells.decimal_comma or digits.str.endswith("0").any()
+    return None if beside_hundreds and is_typed else False
 
 
 def _finite(numbers: Floats) -> Floats:

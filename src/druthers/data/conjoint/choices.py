@@ -1,16 +1,18 @@
-"""The answer to each question, as the numbers `level`; and "none of these" in all its forms."""
+"""The answer to each question, as the numbers `level`; and "none of these" and ties."""
 
+import shlex
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from druthers.core.arrays import Flags, Floats, Integers
-from druthers.core.wording import counted, counted_rows, quoted, some
+from druthers.core.wording import counted_rows, quoted, some
 from druthers.data.conjoint.shown import ABSENT, Shown, among, places_in, says_none, varies
 from druthers.data.labels import value_key
 from druthers.data.layouts import marks, rankings
-from druthers.data.layouts.codes import NO, SKIP, SKIPS, YES, decode
+from druthers.data.layouts.codes import NO, SKIPS, TIE_WORDS, YES, decode
 from druthers.data.numbers import checked_numbers
 from druthers.data.options import ReadOptions
 from druthers.data.table import Column, Table, index_labels
@@ -21,43 +23,61 @@ _MARKS = {
     **dict.fromkeys(("y", "t", "selected"), marks.BEST),
     **dict.fromkeys(("n", "f", "not chosen", "not selected", *ABSENT), marks.SHOWN),
 }
-#: An answer that the file does not list is "none of these" if it is this common; else, a slip.
-_SHARE_OF_NONE, _FEWEST_NONE = 0.02, 3
+#: What `--outcome` may make of the answers to "would you really buy it?".
+_BOUGHT = {"buy": 1.0, "no-buy": 0.0}
+_INDIFFERENT = "no.?pref|indifferen|(?:can.?t|cannot) (?:choose|decide)|(?:don.?t|do not) know"
 
 
 def with_levels(shown: Shown, options: ReadOptions, notes: list[str], warnings: list[str]) -> Shown:
     """Only the questions that were answered. A row is added for "none" where it has none."""
     table, question = shown.table, shown.table.numbers["question"]
-    role = next(r for r in ("chosen", "best", "best_worst", "rank", "rating") if table.has(r))
-    chose_none = np.zeros(len(table), np.bool_)
+    role = _role(table)
+    chose_none = is_tie = for_ties = np.zeros(len(table), np.bool_)
     if role == "rank":
         level = _ranks(table, options, notes)
     elif role == "rating":
         remedy = "Give a number, higher for better, or leave the cell empty."
         level = -checked_numbers(table, role, np.isfinite, remedy, gaps=True)
     else:
-        level, chose_none = _marked(table, role, options, notes, warnings)
+        level, chose_none, is_tie = _marked(shown, role, options, warnings)
+        chose_none |= _unmarked(table, role, level, chose_none | is_tie, options)
+        level, is_tie, for_ties = _with_ties(table, level, is_tie, options)
     if table.has("worst"):
-        is_worst = np.nan_to_num(_marked(table, "worst", options, [], [])[0]) != 0
+        is_worst = np.nan_to_num(_marked(shown, "worst", options, [])[0]) != 0
         table.refuse(
             is_worst & (level < 0),
             lambda _: "the alternative is marked as both best and worst. Remove one mark.",
         )
-        level[is_worst] = 1.0
-    if (table.numbers["is_none"] & chose_none).any():
-        level[table.numbers["is_none"] & chose_none] = -1.0
+        level[is_worst & ~is_tie] = 1.0
+    level[table.numbers["is_none"] & chose_none] = -1.0
     of_none = np.where(chose_none, -1.0, 0.0 if role in ("chosen", "best") else np.nan)
     is_offered = options.adds_none or (chose_none & ~_any(table.numbers["is_none"], question)).any()
     if table.has("buy") or table.has("none"):
-        of_none, is_offered = _second_answers(table, level, options, notes), True
+        of_none, is_offered = _second_answers(shown, level, options, notes), True
         level = np.where(table.numbers["is_none"], of_none, level)
-    shown = shown.with_numbers(level=level, of_none=of_none)
-    answered = varies(np.nan_to_num(level), question)[question]
+    of_none[is_tie] = np.nan
+    shown = shown.with_numbers(level=level, of_none=of_none, is_tie=is_tie)
+    answered = varies(np.nan_to_num(level), question)[question] | is_tie
     answered |= is_offered & ~np.isnan(of_none) & (of_none != level)
-    shown = shown.leave_out(np.isnan(level) | ~answered, "with a question not answered", notes)
+    kept = ~for_ties & ~(is_tie & table.numbers["is_none"])
+    unanswered = (np.isnan(level) | ~answered)[kept]
+    shown = shown.take(kept).leave_out(unanswered, "with a question not answered", notes)
     return _with_rows_for_none(
         shown, not table.has("buy") and not table.has("none"), bool(is_offered)
     )
+
+
+def _role(table: Table) -> str:
+    return next(r for r in ("chosen", "best", "best_worst", "rank", "rating") if table.has(r))
+
+
+def preferred(shown: Shown, options: ReadOptions) -> Flags:
+    """The rows that were chosen, ranked first or rated."""
+    role = _role(shown.table)
+    if role in ("rank", "rating"):
+        column = shown.table.column(role)
+        return among(column, ["1"]) if role == "rank" else ~among(column, _UNANSWERED)
+    return _marked(shown, role, options, [])[0] < 0
 
 
 def _ranks(table: Table, options: ReadOptions, notes: list[str]) -> Floats:
@@ -74,65 +94,124 @@ def _any(flags: Flags, question: Integers) -> Flags:
     return np.asarray(np.bincount(question, flags)[question] > 0)
 
 
-def _is_none_implied(table: Table, rows: Flags, options: ReadOptions) -> bool:
-    question = table.numbers["question"]
-    if options.known is not None or table.numbers["is_none"].any():
-        return options.adds_none
-    return len(np.unique(question[rows])) >= max(_FEWEST_NONE, _SHARE_OF_NONE * question.max())
+def _meant(column: Column, options: ReadOptions) -> Column:
+    meanings = {value_key(cell): value_key(to) for cell, to in options.outcomes.items()}
+    meanings = {cell: to for cell, to in meanings.items() if to not in _BOUGHT}
+    return replace(column, values=column.values.map(lambda t: meanings.get(value_key(t), t)))
+
+
+def _ways(answer: str, meanings: Collection[str]) -> str:
+    """The option for each thing that an answer may mean."""
+    words = {"none": '"none of these"', "tie": "a tie", "skip": "no answer"}
+    options = {to: shlex.quote(f"{answer}={to}") for to in meanings}
+    return " ".join(f"If it means {words[to]}, use --outcome {options[to]}." for to in meanings)
 
 
 def _marked(
-    table: Table, role: str, options: ReadOptions, notes: list[str], warnings: list[str]
-) -> tuple[Floats, Flags]:
-    """Each row's level, and whether its question was answered with a "none" that has no mark."""
-    written, question = table.column(role), table.numbers["question"]
-    own = {value_key(cell): value_key(meaning) for cell, meaning in options.outcomes.items()}
-    meant = replace(written, values=written.values.map(lambda t: own.get(value_key(t), t)))
-    given, is_empty = decode(meant, _MARKS), among(meant, _UNANSWERED)
+    shown: Shown, role: str, options: ReadOptions, warnings: list[str]
+) -> tuple[Floats, Flags, Flags]:
+    """Each row's level; whether its question's answer is an unmarked "none"; or is a tie."""
+    table, question = shown.table, shown.table.numbers["question"]
+    written = table.column(role)
+    meant, is_zero = _meant(written, options), among(written, (*NO, "0.0", "n", "f"))
+    offered = table.optional("alternative").take(~table.numbers["is_none"])
+    listed = offered.values[offered.used()].str.lower()
+    # These speak of the whole question. A 0 does so only where all of its rows have one.
+    is_whole = ~is_zero | ~_any(~is_zero & ~among(written, _UNANSWERED), question)
+    ties = among(meant, [word for word in TIE_WORDS if word not in listed])
+    verdicts = says_none(meant), ties, among(meant, SKIPS)
+    chose_none, is_tie, skipped = (_any(rows & is_whole, question) for rows in verdicts)
+    has_verdict = np.any(verdicts, axis=0)
+    is_empty = among(meant, _UNANSWERED) & ~has_verdict
+    given = np.where(has_verdict, marks.SHOWN, decode(meant, _MARKS))
     said = ~is_empty & (given != marks.SHOWN)
+    table.refuse(
+        said & (chose_none | is_tie),
+        lambda _: f"one question has two answers under {table.name(role)}. Remove one.",
+    )
     everywhere = _any(said, question) & ~_any(~said, question)
     everywhere &= np.bincount(question)[question] > 1
-    if 2 * (said & everywhere).sum() > said.sum() or 10 * np.isnan(given).sum() > said.sum():
-        return _named(table, role, meant, options, notes)
+    is_marks = (said & ~everywhere & ~np.isnan(given)).any() and 2 * everywhere.sum() <= said.sum()
+    if said.any() and (not is_marks or 10 * np.isnan(given).sum() > said.sum()):
+        level, past = _named(shown, role, meant, ~is_empty & ~has_verdict, options)
+        chose_none |= past
+    else:
+        table.refuse(
+            np.isnan(given) & ~is_empty,
+            lambda row: (
+                f"the mark {quoted(written[row])}, under {table.name(role)}, is not known. Write 1 "
+                "for the alternative that was chosen and 0 for the others. "
+                + _ways(written[row], ("none", "tie", "skip"))
+            ),
+        )
+        level = -np.nan_to_num(given)
+        if (several := np.bincount(question, level < 0)[question] > 1).any():
+            rows = counted_rows(table.rows[several], "of the table")
+            warnings.append(
+                f"Several alternatives of one question are chosen, in {rows}. Each was put above "
+                "the rest. If they are separate questions, give each its own number."
+            )
+    level[chose_none | is_tie] = 0.0
+    level[skipped] = np.nan
+    return level, chose_none, is_tie
+
+
+def _unmarked(
+    table: Table, role: str, level: Floats, has_verdict: Flags, options: ReadOptions
+) -> Flags:
+    """The questions in which 0 in every row is "none of these". Only a model can know that."""
+    written, question = table.column(role), table.numbers["question"]
+    nothing = ~_any((level != 0) | among(written, _UNANSWERED), question) & ~has_verdict
+    has_own_none = table.numbers["is_none"].any() or table.has("buy") or table.has("none")
+    if role != "chosen" or has_own_none or options.known is not None:
+        return nothing & (role == "chosen" and options.adds_none and not table.has("buy"))
     table.refuse(
-        np.isnan(given) & ~is_empty,
+        nothing,
         lambda row: (
-            f"the mark {quoted(written[row])}, under {table.name(role)}, is not known. Write 1 "
-            "for the alternative that was chosen and 0 for the others."
+            f"nothing is chosen: every row of the question has {quoted(written[row])} under "
+            f"{table.name(role)}. {_ways(written[row], ('none', 'tie', 'skip'))}"
         ),
     )
-    level = np.where(_any(given == SKIP, question), np.nan, -np.nan_to_num(given, posinf=0.0))
-    if (several := np.bincount(question, level < 0)[question] > 1).any():
-        warnings.append(
-            f"Several alternatives of one question are chosen, in {_rows(table, several)}. Each "
-            "was put above the rest. If they are separate questions, give each its own number."
-        )
-    nothing = ~_any(said | is_empty, question) & (role == "chosen")
-    if not nothing.any() or table.has("buy") or not _is_none_implied(table, nothing, options):
-        return level, np.zeros(len(table), np.bool_)
-    if not options.adds_none:
-        count = counted(len(np.unique(question[nothing])), "question")
-        warnings.append(
-            f'Took {count} with nothing chosen as "none of these", in {_rows(table, nothing)}. '
-            f"If they were skipped, leave their cells under {table.name(role)} empty."
-        )
-    return level, nothing
+    return nothing
 
 
-def _rows(table: Table, flags: Flags) -> str:
-    return counted_rows(table.rows[flags], "of the table")
+def _with_ties(
+    table: Table, level: Floats, is_tie: Flags, options: ReadOptions
+) -> tuple[Floats, Flags, Flags]:
+    """An alternative may stand for a tie, or for no answer. The last result marks its rows."""
+    question, is_none = table.numbers["question"], table.numbers["is_none"]
+    written = table.optional("alternative")
+    meant = _meant(written, options)
+    ties, skips = (is_none & among(meant, words) for words in (TIE_WORDS, SKIPS))
+    if options.known is None:
+        table.refuse(
+            is_none & np.asarray(meant.values.str.match(_INDIFFERENT, case=False))[meant.codes],
+            lambda row: (
+                f"{quoted(written[row])} has no attributes. "
+                + _ways(written[row], ("none", "tie", "skip"))
+            ),
+        )
+    is_tie = is_tie | _any(ties & (level < 0), question)
+    table.refuse(
+        is_tie & (np.bincount(question, ~is_none)[question] != 2),
+        lambda _: (
+            "a tie needs exactly two profiles. To leave out such questions, empty their answers."
+        ),
+    )
+    level = np.where(_any(skips & (level < 0), question), np.nan, level * ~is_tie)
+    return level, is_tie, ties | skips
 
 
 def _named(
-    table: Table, role: str, written: Column, options: ReadOptions, notes: list[str]
+    shown: Shown, role: str, written: Column, said: Flags, options: ReadOptions
 ) -> tuple[Floats, Flags]:
     """The cells give the alternative's name or its position, in any of the question's rows."""
+    table = shown.table
     question, alternative = table.numbers["question"], table.optional("alternative")
     keys = [replace(each, values=each.values.map(value_key)) for each in (written, alternative)]
     names, (answer, own) = index_labels(*keys)
-    said = ~among(written, _UNANSWERED)
     is_zero = keys[0].among(["0"])
-    said &= ~(is_zero & _any(said & ~is_zero, question))
+    said = said & ~(is_zero & _any(said & ~is_zero, question))
     table.refuse(
         said & np.append(varies(answer[said], question[said]), False)[np.where(said, question, -1)],
         lambda _: (
@@ -146,49 +225,57 @@ def _named(
     chosen = answered & (answer[source] == own)
     places, wanted = places_in(alternative), places_in(written)[source]
     if np.isnan(places[~table.numbers["is_none"]]).any():
-        places = table.numbers.get("place", np.full(len(table), np.nan))
+        # Once an option says which alternative one number is, the others cannot be assumed.
+        is_stated = keys[1].among([*map(value_key, options.outcomes.values())])
+        is_stated &= ~table.numbers["is_none"]
+        places = np.full(len(table), np.nan)
+        places = places if is_stated.any() else table.numbers.get("place", places)
     chosen |= answered & ~_any(chosen, question) & (places == wanted)
     lost = answered & ~_any(chosen, question)
-    chose_none = lost & says_none(written)[source]
     count = np.bincount(question, ~table.numbers["is_none"])[question]
     past = lost & (wanted == count + 1) & _any(places == count, question)
-    if past.any() and (table.numbers["is_none"].any() or _is_none_implied(table, past, options)):
-        chose_none |= past
-        if options.known is None:
-            notes.append(f'Took the answer {wanted[past][0]:g}, past the last, as "none of these".')
-    table.refuse(
-        lost & ~chose_none & said,
-        lambda row: (
+    past &= shown.is_sawtooth or options.adds_none or table.numbers["is_none"].any()
+
+    def problem(row: int) -> str:
+        listed = names[own[question == question[row]]]
+        meanings = ("none", "tie", "skip") if len(listed) == 2 else ("none", "skip")
+        return (
             f"the answer {quoted(written[row])}, under {table.name(role)}, is not one of the "
-            f"alternatives, {some(names[own[question == question[row]]])}. Correct it, or use "
-            "--outcome VALUE=MEANING, where the meaning is an alternative, none or skip."
-        ),
-    )
-    return np.where(answered, -1.0 * chosen, np.nan), chose_none
+            f"alternatives, {some(listed)}. Correct it, or name its alternative with --outcome "
+            f"VALUE=ALTERNATIVE. {_ways(written[row], meanings)}"
+        )
+
+    table.refuse(lost & ~past & said, problem)
+    return np.where(answered, -1.0 * chosen, np.nan), past
 
 
-def _second_answers(table: Table, level: Floats, options: ReadOptions, notes: list[str]) -> Floats:
+def _second_answers(shown: Shown, level: Floats, options: ReadOptions, notes: list[str]) -> Floats:
     """The level of "none" where the choice was followed by "would you really buy it?".
 
     A no puts none above the choice, which stays above the rest.
     """
+    table = shown.table
     role = "buy" if table.has("buy") else "none"
     written, question = table.column(role), table.numbers["question"]
-    known = {**dict.fromkeys((*YES, "y", "buy"), 1.0), **dict.fromkeys((*NO, "n"), 0.0)}
-    if role == "none" and not among(written, NO).any() and among(written, ["2"]).any():
-        known |= {"1": 0.0, "2": 1.0}  # as Sawtooth numbers "would buy" and "would not"
-    elif role == "buy":
-        known |= {"2": 0.0} if not among(written, NO).any() else {}
-    given = decode(written, known)
+    yes = float(role == "buy")
+    known = {**dict.fromkeys((*YES, "y"), yes), **dict.fromkeys((*NO, "n"), 1.0 - yes), **_BOUGHT}
+    if shown.is_sawtooth and among(written, ["2"]).any():
+        known |= {"1": 1.0, "2": 0.0}
+    stated = {value_key(cell): value_key(to) for cell, to in options.outcomes.items()}
+    known |= {cell: _BOUGHT[to] for cell, to in stated.items() if to in _BOUGHT}
+    bought = decode(written, known)
     table.refuse(
-        np.isnan(given) & ~among(written, _UNANSWERED),
+        np.isnan(bought) & ~among(written, _UNANSWERED),
         lambda row: (
             f"{quoted(written[row])}, under {table.name(role)}, does not say whether the choice "
-            "would be bought. Write yes or no; if the column means something else, rename it."
+            "would be bought. If 1 says that it would and 2 that it would not, use --outcome 1=buy "
+            "--outcome 2=no-buy; if the reverse, --outcome 2=buy --outcome 1=no-buy. Other codes "
+            "are given likewise. If the column means something else, rename it."
         ),
     )
-    yes, asked = _any(given == 1.0, question), _any(~np.isnan(given), question)
-    refused = asked & (yes if role == "none" else ~yes)
+    # The rows that were not chosen may have 0.
+    asked = _any(~np.isnan(bought), question)
+    refused = asked & (~_any(bought == 1.0, question) if yes else _any(bought == 0.0, question))
     if options.known is None:
         share = refused[asked].mean() if asked.any() else 0.0
         notes.append(

@@ -59,6 +59,7 @@ def _design(source: Source, options: ReadOptions) -> Table | None:
 def find(table: Table, options: ReadOptions) -> Study | None:
     if options.design is None or (design := _design(options.design, options)) is None:
         return None
+    table = table.take(~columns.further_headings(table))
     versions = [shown.squeezed(name) for name in table.headings if "version" in name]
     roles = {**COMMON, "version": (*VERSION, *versions[: len(versions) == 1])}
     table = shown.bound(table, {**roles, "alternative": ALTERNATIVE, **ANSWERS}, options)
@@ -154,9 +155,9 @@ def _unfold(design: Table, spread: Spread, table: Table, notes: list[str]) -> Sh
         question=Column(question, pd.RangeIndex(len(question))),
         alternative=lines.column("alternative"),
     )
-    return Shown(
-        table, shown.describing(lines, shown.other_columns(lines)), "conjoint with a design"
-    )
+    cells = shown.describing(lines, shown.other_columns(lines))
+    is_sawtooth = any(name.startswith("sys_") or "_random" in name for name in table.headings)
+    return Shown(table, cells, "conjoint with a design", is_sawtooth=is_sawtooth)
 
 
 def _version(design: Table, table: Table) -> list[str]:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from druthers.core.arrays import Flags, Floats, Integers
-from druthers.data.conjoint.shown import ABSENT, Shown, among, distinct_codes, squeezed, varies
+from druthers.data.conjoint.shown import MISSING, Shown, among, distinct_codes, squeezed, varies
 from druthers.data.table import Column
 
 PERSONAL, OF_QUESTION = "the same in all of a person's rows", "the same in all of a question's rows"
@@ -26,7 +26,7 @@ def reason_against(shown: Shown, name: str, has_names: bool) -> str:
     Only alternatives that have names may each have attributes that the others lack.
     """
     column, question = shown.cells.column(name), shown.table.numbers["question"]
-    codes, filled = distinct_codes(column), ~among(column, ABSENT)
+    codes, filled = distinct_codes(column), ~among(column, MISSING)
     user = shown.table.numbers["user"]
     if not filled.any():
         return "empty"

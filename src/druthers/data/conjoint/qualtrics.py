@@ -16,9 +16,9 @@ import pandas as pd
 
 from druthers.core import limits
 from druthers.core.wording import some
+from druthers.data import statuses
 from druthers.data.conjoint import shown
 from druthers.data.conjoint.shown import Shown, Study
-from druthers.data.layouts import qualtrics
 from druthers.data.layouts.wide import columns
 from druthers.data.options import ReadOptions
 from druthers.data.table import Column, Table, index_labels
@@ -27,7 +27,7 @@ _LEVELS = (
     re.compile(r"(?P<letter>[a-z])[-.](?P<task>[0-9]+)[-.](?P<profile>[0-9]+)[-.](?P<row>[0-9]+)"),
     re.compile(r"(?P<row>.+)\.(?P<task>[0-9]+)\.(?P<profile>[0-9]+)_(?P<letter>cbconjoint)"),
 )
-_NO_ANSWERS = ("finished", "progress", "status", "vers_cbconjoint", "revision_cbconjoint")
+_NO_ANSWERS = ("", "finished", "progress", "status", "vers_cbconjoint", "revision_cbconjoint")
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ def find(table: Table, options: ReadOptions) -> Study | None:
         t if re.fullmatch("V[0-9]+", n) else n for n, t in zip(table.names, titles, strict=True)
     ]
     table = replace(table, names=tuple(names)).take(~(is_title | is_id))
-    roles = {"user": ("responseid", *shown.USER), "status": ("status",), "weight": ("weight",)}
+    roles = {"user": ("responseid", *shown.USER), "weight": ("weight",)}
     table = shown.bound(table, roles, options)
     table = shown.using(table, table.roles, [*grid.levels.values(), *grid.names.values()])
     answers = {role: columns.given(table, options, role) for role in ("chosen", "worst", "buy")}
@@ -92,7 +92,7 @@ def find(table: Table, options: ReadOptions) -> Study | None:
             )
     answers = {role: own for role, own in answers.items() if own}
     used = [at for own in answers.values() for at in own]
-    return Study(shown.using(table, table.roles, used), partial(_unfold, grid, answers))
+    return Study(shown.using(table, table.roles, used), partial(_unfold, grid, answers, options))
 
 
 def _choices(table: Table, grid: _Grid, titles: list[str], readable: set[int]) -> list[int]:
@@ -124,8 +124,11 @@ def _choices(table: Table, grid: _Grid, titles: list[str], readable: set[int]) -
     )
 
 
-def _unfold(grid: _Grid, answers: dict[str, list[int]], table: Table, notes: list[str]) -> Shown:
-    table = columns.with_people(qualtrics.without_tests(table, notes), notes)
+def _unfold(
+    grid: _Grid, answers: dict[str, list[int]], options: ReadOptions, table: Table, notes: list[str]
+) -> Shown:
+    # An older export's statuses have only now got their names.
+    table = columns.with_people(statuses.completed(table, options, notes), notes)
     notes.append(
         f"Took the choices from {some([table.names[at] for at in answers['chosen']], 30)}."
     )

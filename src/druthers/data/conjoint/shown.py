@@ -51,7 +51,7 @@ _BUY = (
 )
 _NONE = (
     *("none", "noneofthese", "noneofthem", "noneoftheabove", "noneoption", "neither"),
-    *("nochoice", "nopurchase", "nobuy", "optout"),
+    *("nochoice", "nopurchase", "nobuy", "optout", "isnone", "ascnone", "noneasc"),
 )
 COMMON: Roles = {
     "user": USER,
@@ -62,8 +62,14 @@ COMMON: Roles = {
     "buy": _BUY,
     "none": _NONE,
 }
-#: What is written where an attribute does not apply. "None" is often a level.
-ABSENT = ("", "na", "n/a", "#n/a", "<na>", "nan", "null")
+AVAILABLE = ("av", "avail", "available", "availability", "isavailable", "offered")
+#: What programs write in an empty cell.
+MISSING = ("", "na", "#n/a", "<na>", "nan", "null")
+#: What people write there, though a study may as well show it as a level.
+NOT_APPLICABLE = "n/a"
+ABSENT = (*MISSING, NOT_APPLICABLE)
+#: Something in fewer of a column's cells than this is a slip, and no pattern.
+RARE = 0.02
 _PLACES = {"left": 1, "right": 2, "first": 1, "second": 2, "third": 3, "fourth": 4, "fifth": 5}
 
 
@@ -74,6 +80,8 @@ class Shown:
     cells: Table
     layout: str
     adds_none: bool = False  # "none of these" was on offer, though the file has no row for it
+    #: Sawtooth numbers "none of these" after the concepts, and "would buy" and "would not" 1 and 2.
+    is_sawtooth: bool = False
 
     def take(self, chosen: Flags | Integers) -> Self:
         return replace(self, table=self.table.take(chosen), cells=self.cells.take(chosen))
@@ -184,6 +192,22 @@ def says_none(column: Column) -> Flags:
     texts = column.values.str.lower().str.replace(r"[\s_.!-]", "", regex=True)
     found = texts.isin(_NONE) | texts.str.match("noneof|none:|neitherof|iwould(?:not|n.t)")
     return np.asarray(found)[column.codes]
+
+
+def undescribed(columns: Sequence[Column], size: int, fillers: Collection[str] = ()) -> Flags:
+    """The rows with no attributes. N/A and the `fillers` are empty unless others show them."""
+    fillers = (NOT_APPLICABLE, *fillers)
+    empty, filled_in = np.full((2, size), bool(columns))
+    for column in columns:
+        if filled_in.any():
+            rest = column.take(filled_in)
+            is_empty = among(rest, MISSING) | says_none(rest)
+            empty[filled_in] &= is_empty
+            filled_in[filled_in] = is_empty | among(rest, fillers)
+    if (filled_in & ~empty).any():
+        is_level = any(among(column.take(~filled_in), fillers).any() for column in columns)
+        return np.asarray(empty if is_level else filled_in)
+    return np.asarray(empty)
 
 
 def place_of(text: str) -> float:

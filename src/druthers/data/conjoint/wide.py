@@ -1,119 +1,74 @@
 """A row for each question, as mlogit and Apollo keep them: `choice,price1,price2,brand1,brand2`."""
 
-import re
-from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from druthers.core.wording import some
-from druthers.data.conjoint import shown
+from druthers.data.conjoint import grids, shown
+from druthers.data.conjoint.grids import Grid
 from druthers.data.conjoint.shown import ABSENT, ANSWERS, COMMON, Shown, Study
-from druthers.data.labels import heading, value_key
-from druthers.data.layouts.codes import NO, keys_in
+from druthers.data.labels import value_key
+from druthers.data.layouts.codes import keys_in
 from druthers.data.layouts.wide import columns, picks
 from druthers.data.options import ReadOptions
 from druthers.data.table import Column, Table
 
-#: A table uses one of these ways to join an attribute's name and an alternative's.
-_SHAPES = (
-    r"(?P<name>.*[^\s_.:#0-9-])[\s_.:#-]*(?P<of>[0-9]+)",
-    r"(?P<name>.+?)[\s_.:-]+(?P<of>[^\s_.:-]+)",
-    r"(?P<name>.*[a-z])(?P<of>[A-Z])",
-    r"(?P<name>.+?)[\s_.:-]+(?P<of>(?i:alt|alternative|option|concept|product)[\s_.]?\w)",
-    r"(?P<of>(?i:alt|alternative|option|concept|product)[\s_.]?\w)[\s_.:-]+(?P<name>.+)",
-    r"(?P<of>[^\s_.:-]+)[\s_.:-]+(?P<name>.+)",
-)
-_NUMBERS = {str(place) for place in range(1, 21)}
-_AVAILABLE = ("av", "avail", "available", "availability")
 _ROLES = {
     name: role for role, names in {**ANSWERS, "worst": COMMON["worst"]}.items() for name in names
 }
-#: Each name, to its column for each alternative.
-Grid = dict[str, dict[str, int]]
 
 
 def is_header(headings: Collection[str]) -> bool:
     names = list(headings)
     answered = not set(shown.CHOSEN).isdisjoint(map(shown.squeezed, names))
-    return answered and len(_grid(names, range(len(names)), set())[0]) > 1
-
-
-def _grid(
-    names: Sequence[str], free: Collection[int], answers: set[str]
-) -> tuple[Grid, tuple[str, ...]]:
-    """The split that explains most columns, and its alternatives: positions, or `answers`."""
-    best: tuple[Grid, tuple[str, ...]] = {}, ()
-    for shape in _SHAPES:
-        grid: Grid = {}
-        spelt: dict[str, str] = {}
-        for at in free:
-            if found := re.fullmatch(shape, names[at], re.DOTALL):
-                name = spelt.setdefault(heading(found["name"]), found["name"])
-                grid.setdefault(name, {})[value_key(found["of"])] = at
-        likely = (own for own in grid.values() if len(own) > 1 and _are_alternatives(own, answers))
-        if votes := Counter(frozenset(own) for own in likely):
-            shared = max(votes, key=lambda own: (votes[own] * len(own), -len(own)))
-            shared = shared.union(*(own for own in votes if own - shared <= answers))
-            grid = {
-                name: own
-                for name, own in grid.items()
-                if own.keys() <= shared and (len(own) > 1 or not _are_positions(own))
-            }
-            if sum(map(len, grid.values())) > sum(map(len, best[0].values())):
-                in_order = sorted((at, of) for own in grid.values() for of, at in own.items())
-                best = grid, tuple(dict.fromkeys(of for _, of in in_order))
-    return best
-
-
-def _are_positions(names: Collection[str]) -> bool:
-    return not any(np.isnan(shown.place_of(name)) for name in names)
-
-
-def _are_alternatives(names: Collection[str], answers: set[str]) -> bool:
-    """Of names such as bus and car, the answers give one; or, with `_NUMBERS`, may number them."""
-    return _are_positions(names) or answers is _NUMBERS or bool(answers.intersection(names))
+    found = grids.grids(names, range(len(names)), {"1"})
+    return answered and any(len(grid.columns) > 1 for grid in found)
 
 
 def find(table: Table, options: ReadOptions) -> Study | None:
     plain = table
     table = shown.with_one_answer(shown.bound(table, {**COMMON, **ANSWERS}, options), options)
     role = next(filter(table.has, ("chosen", "best")), None)
-    answers = keys_in(table.column(role)) - {*ABSENT} if role else set()
+    written = keys_in(table.column(role)) - {*ABSENT} if role else set()
+    meanings = {value_key(cell): value_key(to) for cell, to in options.outcomes.items()}
+    answers = {meanings.get(answer, answer) for answer in written} | {*meanings.values()}
     free = [at for at in columns.readable(table) if at not in table.roles.values()]
-    grid, alternatives = _grid(table.names, free, answers)
-    if len(grid) < 2 and answers and answers <= _NUMBERS:
-        grid, alternatives = max(
-            (grid, alternatives),
-            _grid(table.names, free, _NUMBERS),
-            key=lambda found: len(found[0]),
-        )
-    marked = {_ROLES[key]: name for name in grid if (key := shown.squeezed(name)) in _ROLES}
-    marked = {} if role else {own: name for own, name in marked.items() if own != "rating"}
-    if not (role or marked.keys() - {"worst"}):
-        return None
-    is_named = bool(answers.intersection(alternatives)) and not _are_positions(alternatives)
-    fewest = 1 if is_named or options.is_of_attributes() else 2
-    if sum(len(own) > 1 for own in grid.values()) - len(marked) < fewest:
+
+    def marks(grid: Grid) -> dict[str, str]:
+        """The roles that have a column for each alternative, as in rank1,rank2."""
+        named = {_ROLES.get(shown.squeezed(name)): name for name in grid.columns if not role}
+        return {mark: name for mark, name in named.items() if mark and mark != "rating"}
+
+    def is_study(grid: Grid) -> bool:
+        is_named = bool(answers.intersection(grid.alternatives)) and not grid.has_positions
+        fewest = 1 if is_named or options.is_of_attributes() else 2
+        count = sum(len(places) > 1 for places in grid.columns.values()) - len(marks(grid))
+        return count >= fewest and bool(role or marks(grid).keys() - {"worst"})
+
+    if not (found := list(filter(is_study, grids.grids(table.names, free, answers)))):
         return None
     if not options.is_of_attributes() and picks.find(plain, options):  # its columns hold items
         return None
+    grid = grids.settled(table, found, answers, options)
     kept = {role: at for role, at in table.roles.items() if role not in ("rank", "rating")}
-    used = [at for own in grid.values() for at in own.values()]
-    return Study(shown.using(table, kept, used), partial(_unfold, grid, alternatives, marked))
+    is_numbered = not grid.has_positions and answers.isdisjoint(grid.alternatives)
+    unfold = partial(_unfold, grid, marks(grid), is_numbered)
+    return Study(shown.using(table, kept, grid.alternative_at), unfold)
 
 
 def _unfold(
-    grid: Grid, alternatives: Sequence[str], marked: dict[str, str], table: Table, notes: list[str]
+    grid: Grid, marks: dict[str, str], is_numbered: bool, table: Table, notes: list[str]
 ) -> Shown:
+    alternatives = grid.orders()[0]
     found = {
-        name: shown.interleaved(table, [own.get(of) for of in alternatives])
-        for name, own in grid.items()
+        name: shown.interleaved(table, [places.get(of) for of in alternatives])
+        for name, places in grid.columns.items()
     }
     shown.mention_unused(table, notes)
-    if not _are_positions(alternatives):
+    if is_numbered:
         notes.append(
             f"Took the alternatives to be {some(alternatives, 12)}, numbered in that order."
         )
@@ -122,14 +77,11 @@ def _unfold(
     table = table.with_columns(
         question=Column(row, pd.RangeIndex(row[-1] + 1)),
         alternative=Column(place, pd.Index(alternatives, dtype=str)),
-        **{role: found.pop(name) for role, name in marked.items()},
+        **{role: found.pop(name) for role, name in marks.items()},
     )
-    absent = np.zeros(len(table), np.bool_)
-    for name in [name for name in found if shown.squeezed(name) in _AVAILABLE]:
-        absent |= shown.among(found.pop(name), NO)
     # An alternative that is always blank is "none of these"; one that is at times was not shown.
-    blank = np.all([shown.among(column, ABSENT) for column in found.values()], axis=0)
-    absent |= blank & (np.bincount(place, ~blank)[place] > 0)
+    blank = shown.undescribed(list(found.values()), len(table))
+    absent = blank & (np.bincount(place, ~blank)[place] > 0)
     unfolded = Shown(
         table, shown.describing(table, found), "conjoint, with a row for each question"
     )

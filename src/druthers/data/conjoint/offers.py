@@ -1,0 +1,112 @@
+"""Which rows were on offer, and which of them are "none of these"."""
+
+import shlex
+from dataclasses import replace
+
+import numpy as np
+
+from druthers.core.arrays import Flags
+from druthers.core.wording import counted_rows, quoted
+from druthers.data.conjoint import attributes, choices
+from druthers.data.conjoint.shown import (
+    ABSENT,
+    AVAILABLE,
+    RARE,
+    Shown,
+    among,
+    says_none,
+    squeezed,
+    undescribed,
+    varies,
+)
+from druthers.data.labels import heading
+from druthers.data.layouts import codes
+from druthers.data.options import ReadOptions
+
+_ZEROS = ("0", "0.0", "0,0")
+_YES, _NO = (*codes.YES, "y", "t"), (*codes.NO, "n", "f")
+
+
+def available(shown: Shown, options: ReadOptions, notes: list[str]) -> Shown:
+    """Without the rows that have 0 under a heading such as `avail`, nor that column."""
+    known = [each.name for each in options.known.attributes] if options.known else []
+    stated = {*map(heading, (*known, *options.of_attributes()))}
+    for name, column in shown.cells.derived.items():
+        if squeezed(name) not in AVAILABLE or heading(name) in stated:
+            continue
+        if not codes.keys_in(column) <= {*_YES, *_NO, *ABSENT}:  # as in "in stock" and "2 weeks"
+            continue
+        is_none = says_none(shown.table.optional("alternative"))
+        others = {other: cells for other, cells in shown.cells.derived.items() if other != name}
+        described = [cells for other, cells in others.items() if other != attributes.NAMES]
+        absent = codes.among(column, _NO)
+        chosen = absent & choices.preferred(shown.with_numbers(is_none=is_none), options)
+        # A coded row for "none of these" has 0 under every heading.
+        if (blank := undescribed(described, len(absent), _ZEROS))[chosen].all() and chosen.any():
+            absent, chosen = absent & ~blank, chosen & ~blank
+        if chosen.sum() > max(RARE * absent.sum(), 1):  # people do buy what is out of stock
+            continue
+        problem = (
+            f"the alternative was chosen, though {quoted(name)} says that it was not on offer. "
+            f"Correct it; or, if that is an attribute, use --categorical {shlex.quote(name)}."
+        )
+        shown.table.refuse(chosen, lambda _, problem=problem: problem)  # type: ignore[misc]
+        if absent.any():
+            notes.append(f"Left out the alternatives that {quoted(name)} marks as not on offer.")
+        return replace(shown, cells=replace(shown.cells, derived=others)).take(~absent)
+    return shown
+
+
+def with_none(shown: Shown, options: ReadOptions, notes: list[str]) -> tuple[Shown, list[str]]:
+    """With the numbers `is_none`; and the columns that may be attributes."""
+    shown, flagged = _with_flags(shown)
+    names = attributes.candidates(shown, options, notes)
+    is_none = flagged | attributes.none_rows(shown.cells, names, shown.table)
+    if options.known is None or options.known.is_none.any():
+        is_none |= _zero_rows(shown, names)
+    unnamed = is_none & ~flagged & ~says_none(shown.table.optional("alternative"))
+    unnamed &= ~codes.among(shown.table.optional("alternative"), [*map(heading, options.outcomes)])
+    if unnamed.any() and options.known is None:
+        rows = counted_rows(shown.cells.rows[unnamed], "with no attributes")
+        notes.append(f'Took {rows} as "none of these".')
+    return shown.with_numbers(is_none=is_none), names
+
+
+def _with_flags(shown: Shown) -> tuple[Shown, Flags]:
+    """A column `none` marks rows, unless it has one answer for each question: a second one."""
+    table = shown.table
+    if not table.has("none") or shown.layout != "conjoint":
+        return shown, np.zeros(len(table), np.bool_)
+    column, question = table.column("none"), table.numbers["question"]
+    flagged, stated = codes.among(column, _YES), codes.among(column, (*_YES, *_NO))
+    if not flagged.any() and stated.all():
+        raise table.header_error(
+            f'{table.name("none")} marks no row. If "none of these" was never offered, remove the '
+            "column. If everyone would buy what they chose, head it buy, and fill it with yes."
+        )
+    is_blank = flagged.copy()
+    for name, cells in shown.cells.derived.items():
+        if name != attributes.NAMES and not _is_of_questions(shown, name):
+            is_blank &= among(cells, (*ABSENT, *_ZEROS)) | says_none(cells)
+    marks_rows = flagged.any() and (is_blank == flagged).all()
+    if not (marks_rows or varies(flagged[stated], question[stated]).any()):
+        return shown, np.zeros(len(table), np.bool_)
+    roles = {role: at for role, at in table.roles.items() if role != "none"}
+    return replace(shown, table=replace(table, roles=roles)), flagged
+
+
+def _is_of_questions(shown: Shown, name: str) -> bool:
+    return not varies(shown.cells.column(name).codes, shown.table.numbers["question"]).any()
+
+
+def _zero_rows(shown: Shown, names: list[str]) -> Flags:
+    """Coded designs write "none of these" as zeros: once in each question, or in no profile."""
+    columns, size = [shown.cells.column(name) for name in names], len(shown.table)
+    zero = np.full(size, len(names) > 1)
+    for column in columns:
+        if zero.any():
+            zero &= among(column, (*_ZEROS, *ABSENT))
+    counts = np.bincount(shown.table.numbers["question"], zero)
+    if (counts == 1).all() and len(counts) > 1:
+        return zero
+    return zero & undescribed(columns, size, _ZEROS) if zero.any() else zero
