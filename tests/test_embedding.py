@@ -4,6 +4,7 @@ import json
 import logging
 import shutil
 import sys
+from dataclasses import replace
 
 import huggingface_hub
 import numpy as np
@@ -19,10 +20,15 @@ from druthers.embedding import embed as embedding
 from druthers.embedding import pictures
 from druthers.embedding.embed import embed
 from druthers.embedding.pretrained import DEFAULTS
+from druthers.embedding.texts import PARTLY_READ, UNREADABLE
 from druthers.embedding.transformer import gelu
 
 TEXT, PICTURE = Embedder("text", "text"), Embedder("picture", "file")
-TEXTS = ["A horse walks into a bar.", "Wie geht's? 你好 🙂", "word of mouth " * 200]
+TEXTS = [
+    "A horse walks into a bar.",
+    "Wie geht's? 你好 \U00020000",
+    "word of mouth " * 84 + "word of",
+]
 # The first numbers of each unit vector, from PyTorch and transformers 5.27.
 OF_TEXTS = [
     [-0.0117, -0.0039, 0.0197, 0.0132, -0.0505, 0.0188],
@@ -69,13 +75,43 @@ def test_gelu_is_the_exact_one():
     assert_allclose(gelu(x.copy()), x * ndtr(x), atol=4e-5)
 
 
-def test_texts_get_the_vectors_of_the_reference_and_a_long_one_is_reported():
+def test_texts_get_the_vectors_of_the_reference():
     found, remarks = embed(TEXT, [*TEXTS, "", TEXTS[0]], None, 2)
     assert_allclose(found.vectors[:3, :6], OF_TEXTS, atol=2e-4)
     assert_array_equal(found.vectors[4], found.vectors[0])
     assert found.has_vector.tolist() == [True, True, True, False, True]
-    assert remarks == ["", "", "longer than the model's 256 tokens", "empty", ""]
+    assert remarks == ["", PARTLY_READ, "", "empty", ""]
     assert (found.embedder.model, found.embedder.revision) == DEFAULTS["text"]
+
+
+def test_the_whole_of_a_long_text_counts():
+    prompt, replies = "word " * 254, ["The cat sleeps on the mat.", "Taxes are due in April."]
+    whole = embed(TEXT, [prompt + reply for reply in replies], None, 1)[0].vectors
+    alone = embed(TEXT, replies, None, 1)[0].vectors
+    assert np.corrcoef(whole[0] - whole[1], alone[0] - alone[1])[0, 1] > 0.9
+
+
+def test_texts_that_the_model_cannot_read_do_not_share_a_vector():
+    texts = ["อาหารอร่อยมาก", "这家餐厅很糟糕", "\u200b", "😀", "grinning face", "so👍", "so👎"]
+    found, remarks = embed(TEXT, texts, None, 1)
+    assert remarks == [UNREADABLE] * 3 + [""] * 4
+    assert found.has_vector.tolist() == [False] * 3 + [True] * 4
+    assert_allclose(found.vectors[3], found.vectors[4], atol=1e-5)
+    assert found.vectors[5] @ found.vectors[6] < 0.95
+    items = ITEMS.assign(text=[*texts[:2], *ITEMS["text"][2:]])
+    with pytest.raises(druthers.InputError, match=r"2 rows .* cannot read.*--text-model .*multi"):
+        druthers.fit(ANSWERS, item_features=items, text="text")
+
+
+def test_a_default_prompt_is_used_unless_the_fit_was_made_without(folder):
+    prompts = {"prompts": {"query": "A horse ", "other": "No "}, "default_prompt_name": "query"}
+    (folder / "config_sentence_transformers.json").write_text(json.dumps(prompts))
+    found = embed(Embedder("text", "text", str(folder)), ["walks into a bar."], None, 1)[0]
+    assert_allclose(found.vectors[0, :6], OF_TEXTS[0], atol=2e-4)
+    as_released = replace(found.embedder, prompt="")
+    bare = embed(as_released, ["walks into a bar.", TEXTS[0]], None, 1)[0].vectors
+    assert_allclose(bare[1, :6], OF_TEXTS[0], atol=2e-4)
+    assert bare[0] @ found.vectors[0] < 0.9
 
 
 def test_a_second_run_embeds_only_what_is_new_and_tells_its_progress(monkeypatch, caplog):
@@ -107,9 +143,10 @@ def test_a_folder_has_its_own_pooling_and_length_and_must_stay_as_it_was(folder)
     pooling = {"pooling_mode_cls_token": True, "pooling_mode_mean_tokens": False}
     change(folder / "1_Pooling" / "config.json", **pooling)
     change(folder / "sentence_bert_config.json", max_seq_length=12)
-    found, remarks = embed(named, [TEXTS[0], "one " * 10, "one " * 11], None, 1)
+    found, _ = embed(named, [TEXTS[0], "one " * 10, "one " * 20, "one " * 11], None, 1)
     assert_allclose(found.vectors[0, :6], OF_FIRST_TOKEN, atol=2e-4)
-    assert remarks == ["", "", "longer than the model's 12 tokens"]
+    assert_allclose(found.vectors[1], found.vectors[2], atol=1e-5)  # two like windows
+    assert np.abs(found.vectors[1] - found.vectors[3]).max() > 1e-3
     with pytest.raises(druthers.InputError, match="has changed since"):
         embed(as_mean.embedder, ["New."], as_mean, 1)
 
@@ -188,6 +225,17 @@ def test_pictures_are_opened_as_a_viewer_shows_them(tmp_path):
     assert_array_equal(seen(grey, "grey.png"), grey.convert("RGB"))
     deep = Image.fromarray(np.asarray(grey).astype(np.uint16) * 257)
     assert_allclose(seen(deep, "deep.png"), grey.convert("RGB"), atol=1)
+    for name, kind in (("dark.png", np.uint16), ("dark.pgm", np.uint16), ("dark.tif", np.int32)):
+        for brightest in (255, 256):
+            assert seen(Image.fromarray(np.full((9, 9), brightest, kind)), name).max() == 1
+    shades = np.float32([[0.0, 0.2, 1.01, np.nan]])
+    assert seen(Image.fromarray(shades), "float.tif")[0, :, 0].tolist() == [0, 51, 255, 0]
+    with pytest.raises(pictures.NoWhite):
+        seen(Image.fromarray(255 * shades), "unscaled.tif")
+    keyed = seen(Image.fromarray(np.uint16([[0, 257]])), "keyed.png", transparency=0)
+    assert keyed[0, :, 0].tolist() == [255, 1]
+    logo = Image.fromarray(np.uint8([[[255, 255, 255, 255], [255, 255, 255, 0]]]))
+    assert seen(logo, "logo.png")[0, :, 0].tolist() == [255, 0]
     assert np.abs(seen(plain.convert("CMYK"), "print.jpg", quality=98) - plain).mean() < 2
     assert (seen(Image.new("RGBA", (9, 9), (0, 0, 0, 0)), "clear.png") == 255).all()
     assert (seen(Image.new("P", (9, 9), 0), "clear.gif", transparency=0) == 255).all()

@@ -18,6 +18,8 @@ class Embedder:
     column: str
     model: str = ""  # a hub's name or a folder; empty for the kind's default
     revision: str = ""  # a commit, or a folder's checksum; empty until the model has been found
+    #: What the model asks to have before each text. It is kept, so new texts get what the old did.
+    prompt: str = ""
 
     def is_like(self, other: Self) -> bool:
         """Whether their vectors mean the same."""

@@ -23,6 +23,11 @@ from druthers.data.table import Table
 
 Folder = str | PathLike[str]
 _LARGEST = 1e30  # so that float32 holds it
+_FEW = 0.1  # of the texts; if more cannot be read, the model is the wrong one
+_OTHER_SCRIPTS = (
+    " Fit with a model that can, such as "
+    "--text-model sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2."
+)
 
 
 @dataclass(frozen=True)
@@ -97,6 +102,7 @@ class Contents:
 
     def _embedded(self, table: Table, embedder: Embedder, source: Source) -> Embedding:
         from druthers.embedding.embed import embed
+        from druthers.embedding.texts import PARTLY_READ, UNREADABLE
 
         (position,) = _positions(table, embedder)
         contents = table.column(position).texts().tolist()
@@ -112,16 +118,19 @@ class Contents:
             said = counted_rows(table.rows[rows], f"whose {embedder.kind} is {remark}")
             if embedder.kind == "picture" and contents[rows[0]]:
                 said += f", such as {contents[rows[0]]!r}"
+            remedy = _OTHER_SCRIPTS if remark in (UNREADABLE, PARTLY_READ) else ""
+            if remark == UNREADABLE and len(rows) > _FEW * sum(map(bool, contents)):
+                raise InputError(f"{table.source} has {said}.{remedy} Or empty those cells.")
             if not embedding.has_vector.any():
                 hint = " Paths start from the folder of this file." * (embedder.kind == "picture")
                 raise InputError(
                     f"{table.source}: nothing under {table.name(position)} can be embedded. "
                     f"It has {said}.{hint}"
                 )
-            result = "Only the start was used."
+            result = "The rest was used."
             if not embedding.has_vector[rows[0]]:
                 result = f"Such an item is kept, and its {embedder.kind} counts as average."
-            warn(f"{table.source} has {said}. {result}")
+            warn(f"{table.source} has {said}. {result}{remedy}")
         return embedding
 
 

@@ -14,7 +14,7 @@ from druthers.core.notices import warn
 
 #: A vector and a remark on it, by the SHA-256 of the content.
 Found = dict[bytes, tuple[np.ndarray, str]]
-_RECIPE = 1  # raise it when the same model and content would give another vector
+_RECIPE = 2  # raise it when the same model and content would give another vector
 
 
 class Cache:
@@ -22,7 +22,7 @@ class Cache:
 
     def __init__(self, embedder: Embedder) -> None:
         users = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "druthers"
-        name = f"{_RECIPE} {embedder.kind} {embedder.model} {embedder.revision}"
+        name = f"{_RECIPE} {embedder.kind} {embedder.model} {embedder.revision} {embedder.prompt}"
         file = f"vectors-{hashlib.sha256(name.encode()).hexdigest()[:16]}.db"
         self._path = Path(os.environ.get("DRUTHERS_CACHE_DIR") or users) / file
         self._is_usable = True

@@ -16,6 +16,13 @@ if TYPE_CHECKING:
 MOST_PIXELS = 170_000_000  # just below those that Pillow refuses to open
 #: Not all that Pillow knows: it hands PostScript to another program.
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "PPM")
+_BITS, _PHOTOMETRIC, _SAMPLE_FORMAT = 258, 262, 339  # TIFF's tags
+_NEARLY_WHITE = 240
+_MOST_CLIPPED = 0.05  # of a picture's pixels, as its highlights may be
+
+
+class NoWhite(ValueError):
+    """The numbers of a picture are on a scale that its format does not state."""
 
 
 class PictureModel:
@@ -47,6 +54,8 @@ class PictureModel:
             return None, f"past the limit of {MOST_PIXELS:,} pixels"
         except UnidentifiedImageError:
             return None, f"not in a format that is read ({', '.join(_FORMATS)})"
+        except NoWhite:
+            return None, "far brighter than its format's white (save it with 8 or 16 bits)"
         except Exception:  # Pillow's decoders raise many kinds
             return None, "damaged"
         pixels = (np.asarray(square, np.float32) / 255.0 - self._mean) / self._deviation
@@ -92,14 +101,38 @@ def opened(path: Path, edge: int) -> "Image":
         ImageOps.exif_transpose(file, in_place=True)
         picture: Image.Image = file
         if picture.mode.startswith(("I", "F")):  # `convert` would clip all above 255 to white
-            grey = np.asarray(picture)
-            white = next((own for own in (1, 255, 65535) if grey.max() <= own), grey.max())
-            picture = Image.fromarray((grey.clip(0) * np.float32(255 / white)).astype(np.uint8))
+            picture = _in_8_bits(picture)
         if not picture.has_transparency_data:
             return picture.convert("RGB")
-        picture, page = picture.convert("RGBA"), Image.new("RGB", picture.size, "white")
-        page.paste(picture, mask=picture)
-        return page
+        picture = picture.convert("RGBA")
+        page = _on("white", picture)
+        # A white logo would vanish, and all such would be one blank page.
+        is_blank = min(low for low, _ in page.getextrema()) >= _NEARLY_WHITE  # type: ignore[misc]
+        return _on("black", picture) if is_blank and picture.getbbox() else page
+
+
+def _on(colour: str, picture: "Image") -> "Image":
+    from PIL import Image
+
+    page = Image.new("RGB", picture.size, colour)
+    page.paste(picture, mask=picture)
+    return page
+
+
+def _in_8_bits(picture: "Image") -> "Image":
+    """White is the format's, whatever the picture holds: 1 for floats, else 16 bits or fewer."""
+    from PIL import Image
+
+    grey, tags = np.asarray(picture), getattr(picture, "tag_v2", {})
+    bits = min(tags.get(_BITS, (16,))[0] - (tags.get(_SAMPLE_FORMAT) == (2,)), 16)  # 2 is signed
+    shade = np.nan_to_num(grey / np.float32(1 if picture.mode == "F" else 2**bits - 1))
+    if (shade > 2.0).mean() > _MOST_CLIPPED:
+        raise NoWhite
+    shade = 1.0 - shade if tags.get(_PHOTOMETRIC) == 0 else shade  # 0 is white
+    result = Image.fromarray(np.rint(255 * shade.clip(0.0, 1.0)).astype(np.uint8))
+    if "transparency" in picture.info:
+        result.putalpha(Image.fromarray(grey != picture.info["transparency"]).convert("L"))
+    return result
 
 
 def _resampled(positions: np.ndarray, across: int) -> np.ndarray:

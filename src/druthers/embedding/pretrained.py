@@ -21,6 +21,7 @@ DEFAULTS = {
 _PACKAGES = ("huggingface_hub", "PIL", "safetensors", "tokenizers")
 _OF_FOLDER = "sha256:"
 _WEIGHTS = "model.safetensors"
+_PROMPTS = "config_sentence_transformers.json"
 _OWN_VECTORS = "Name another model, or bring your own vectors with --vector (in Python, vector=)."
 
 
@@ -30,11 +31,14 @@ class Pretrained:
 
     embedder: Embedder
 
+    def find(self, name: str) -> Path | None:
+        if not self.embedder.revision.startswith(_OF_FOLDER):
+            return _download(self.embedder, name)
+        path = Path(self.embedder.model).expanduser() / name
+        return path if path.is_file() else None
+
     def path(self, name: str) -> Path:
-        own = self.embedder
-        if not own.revision.startswith(_OF_FOLDER):
-            return _download(own, name)
-        if not (path := Path(own.model).expanduser() / name).is_file():
+        if (path := self.find(name)) is None:
             raise self.unusable(f"it has no file {name}")
         return path
 
@@ -44,6 +48,13 @@ class Pretrained:
             return json.loads(text)
         except ValueError:
             raise self.unusable(f"its {name} is damaged") from None
+
+    def default_prompt(self) -> str:
+        settings = self.json(_PROMPTS) if self.find(_PROMPTS) else {}
+        name, prompts = settings.get("default_prompt_name"), settings.get("prompts") or {}
+        if name is not None and name not in prompts:
+            raise self.unusable(f"its {_PROMPTS} lacks its default prompt, {name!r}")
+        return str(prompts.get(name) or "")
 
     def config(self, **required: object) -> dict[str, Any]:
         """Its architecture, which must have these values or leave them at their defaults."""
@@ -76,7 +87,7 @@ def require_extra(embedder: Embedder) -> None:
 
 
 def pinned(embedder: Embedder) -> Embedder:
-    """With the model's name, and the revision that every later use must have."""
+    """With the model's name, and the revision and prompt that every later use must have."""
     name, revision = embedder.model, embedder.revision
     folder = Path(name).expanduser()
     if revision.startswith(_OF_FOLDER) and not (folder.is_dir() and _checksum(folder) == revision):
@@ -91,10 +102,14 @@ def pinned(embedder: Embedder) -> Embedder:
     if name in ("", default[0]):
         return replace(embedder, model=default[0], revision=default[1])
     if folder.is_dir():
-        return replace(embedder, revision=_checksum(folder))
-    name, _, revision = name.partition("@")
-    wanted = replace(embedder, model=name, revision=revision or "main")
-    return replace(wanted, revision=_download(wanted, "config.json").parent.name)
+        found = replace(embedder, revision=_checksum(folder))
+    else:
+        name, _, revision = name.partition("@")
+        wanted = replace(embedder, model=name, revision=revision or "main")
+        found = replace(wanted, revision=Pretrained(wanted).path("config.json").parent.name)
+    return (
+        replace(found, prompt=Pretrained(found).default_prompt()) if found.kind == "text" else found
+    )
 
 
 def _checksum(folder: Path) -> str:
@@ -106,13 +121,17 @@ def _checksum(folder: Path) -> str:
     return _OF_FOLDER + digest.hexdigest()
 
 
-def _download(embedder: Embedder, name: str) -> Path:
+def _download(embedder: Embedder, name: str) -> Path | None:
+    """None if the model has no such file."""
     import huggingface_hub as hub
     from huggingface_hub import errors
 
     model, revision, flag = embedder.model, embedder.revision, f"--{embedder.kind}-model"
     try:
-        if name == _WEIGHTS and not hub.try_to_load_from_cache(model, name, revision=revision):
+        cached = hub.try_to_load_from_cache(model, name, revision=revision)
+        if not isinstance(cached, str | None):  # known to be missing, with no need of a network
+            return None
+        if name == _WEIGHTS and not cached:
             logging.getLogger("druthers").warning("Downloading %s. Later runs reuse it.", model)
         return Path(hub.hf_hub_download(model, name, revision=revision))
     except (errors.HFValidationError, errors.RepositoryNotFoundError):
@@ -126,7 +145,7 @@ def _download(embedder: Embedder, name: str) -> Path:
         if isinstance(error, errors.EntryNotFoundError) and not isinstance(
             error, errors.LocalEntryNotFoundError
         ):
-            raise Pretrained(embedder).unusable(f"it has no file {name}") from None
+            return None
         reason = str(error.__cause__ or error).strip().partition("\n")[0]
         raise InputError(
             f"{model} is not on this machine, and its {name} could not be downloaded ({reason}). "
