@@ -92,7 +92,7 @@ def test_one_answer_is_folded_in(model):
 
 def test_none_that_has_no_rows_is_remembered(tmp_path):
     table = WITH_NONE[: len(LONG)]
-    druthers.fit(table, threads=1).save(tmp_path / "m.druthers")
+    druthers.fit(table, outcomes={"0": "none"}, threads=1).save(tmp_path / "m.druthers")
     model = druthers.load(tmp_path / "m.druthers")
     for question in (1, 2):
         implied, listed = (own[own["question"] == question] for own in (table, WITH_NONE))
@@ -110,7 +110,7 @@ def test_saving(model, tmp_path):
     assert version_of(path) == 2
     assert druthers.load(path).attributes == tuple(ATTRIBUTES)
     assert_frame_equal(druthers.load(path).predict(TEST), model.predict(TEST))
-    model.save(path, with_answers=False)
+    model.save(path, with_answers=False, overwrite=True)
     strangers = TEST.assign(user="x" + TEST["user"])
     np.testing.assert_allclose(
         druthers.load(path).predict(TEST)["p"], model.predict(strangers)["p"]
