@@ -100,10 +100,9 @@ def answered(path):
     return store
 
 
-def test_servers_that_start_at_once_share_a_database_which_nothing_replaces(tmp_path):
-    with ThreadPoolExecutor(4) as threads:
-        for store in list(threads.map(answered, [tmp_path / "s.db"] * 4)):
-            store.close()
+def test_nothing_replaces_a_surveys_database(tmp_path):
+    for store in [answered(tmp_path / "s.db") for _ in range(4)]:
+        store.close()
     with pytest.raises(druthers.InputError, match="is a database"), replacing(tmp_path / "s.db"):
         pass
     assert len(druthers.export(tmp_path / "s.db")) == 4

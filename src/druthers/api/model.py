@@ -376,6 +376,7 @@ class Model:
         scenario: Source | None = None,
         price: str | None = None,
         name_people: bool = False,
+        overwrite: bool = False,
     ) -> None:
         """Write one HTML page that explains the result and opens offline; or, if the name ends in
         .xlsx, an Excel workbook of its tables.
@@ -389,6 +390,7 @@ class Model:
             price: Likewise, the attribute in which to give willingness to pay.
             name_people: Show people's labels. By default they are numbered, since a report is
                 made to be sent on.
+            overwrite: Replace a file that is not an earlier report.
         """
         from druthers.report.brief import Brief, listed
         from druthers.report.writing import write
@@ -398,7 +400,7 @@ class Model:
             user_features, listed(features), segments, line_up, top, listed(fixed), listed(barred),
             scenario, price, name_people,
         )  # fmt: skip
-        write(self._record, Path(path).expanduser(), title, brief)
+        write(self._record, Path(path).expanduser(), title, brief, overwrite)
 
     def write_results(
         self,

@@ -316,11 +316,8 @@ def _features(topic: Topic, written: list[str] | None) -> list[str] | str | None
     if not written or topic in (Topic.BANNER, Topic.SEGMENTS):
         return written or None
     if len(written) > 1:
-        tell(
-            f"Only the last --feature, {written[-1]!r}, is used. For several, use banner.",
-            "Warning",
-        )
-    return written[-1]
+        raise typer.BadParameter("give --feature once. For several, use banner.")
+    return written[0]
 
 
 def _at(topic: Topic, written: list[str] | None) -> list[float] | str | None:

@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.table import Table
 
 from druthers.cli.options import Format
-from druthers.cli.terminal import plain, tell
+from druthers.cli.terminal import note_once, plain, tell
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -136,7 +136,7 @@ def describe(model: "Model") -> None:
     for line in str(model).splitlines():
         tell(line)
     for note in model.notes:
-        tell(note, "Note")
+        note_once(note)
 
 
 def mention_strangers(users: "pd.Series[str]", model: "Model") -> None:

@@ -39,6 +39,10 @@ def run(
             help="Reads a pair as JSON; prints a, b, tie or the chance of a. With none, you judge.",
         ),
     ] = None,
+    same_judge: Annotated[
+        bool,
+        typer.Option("--same-judge", help="It was edited since the answers, but judges as it did."),
+    ] = False,
     budget: Annotated[
         int | None,
         typer.Option(
@@ -82,6 +86,7 @@ def run(
             budget=budget,
             top=top,
             answers=answers,
+            same_judge=same_judge,
             concurrency=concurrency,
             repeats=repeats,
             retries=retries,

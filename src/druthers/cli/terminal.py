@@ -13,6 +13,7 @@ from druthers.core.printing import spelled_out
 _COLOURS = {"Error": "bold red", "Warning": "bold yellow", "Note": "bold cyan"}
 # One for messages and the bar, so that a message is printed above a running bar, not into it.
 _console = Console(stderr=True)
+_noted: set[str] = set()
 
 
 def plain(text: str) -> Text:
@@ -27,14 +28,19 @@ def tell(message: str, kind: str | None = None) -> None:
     _console.print(label + plain(message), soft_wrap=not _console.is_terminal)
 
 
-class _Notes(logging.Handler):
-    last = ""
+def note_once(message: str) -> None:
+    """Each of a cluster's workers logs the same, and a model's notes repeat what was logged."""
+    if message not in _noted:
+        _noted.add(message)
+        tell(message, "Note")
 
+
+class _Notes(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        # Each of a cluster's workers says the same.
-        if record.name != "druthers" or record.getMessage() != self.last:
-            self.last = record.getMessage()
-            tell(self.last, "Note")
+        if record.name == "druthers":
+            note_once(record.getMessage())
+        else:
+            tell(record.getMessage(), "Note")
 
 
 _NOTES = _Notes()
@@ -43,7 +49,7 @@ _NOTES = _Notes()
 def show_log() -> None:
     """Print what the library logs, such as that it is compiling."""
     logging.getLogger("druthers").addHandler(_NOTES)
-    _NOTES.last = ""
+    _noted.clear()
 
 
 @contextmanager

@@ -125,6 +125,9 @@ def connected(workers: int | None, client: object) -> Iterator[Cluster | None]:
         raise InputError("Give either a number of workers to start or a scheduler, not both.")
     try:
         import distributed
+
+        if workers is not None:
+            import cryptography  # noqa: F401
     except ImportError:
         raise InputError("A cluster needs Dask: pip install 'druthers[dask]'") from None
     dask: Any = distributed

@@ -1,4 +1,4 @@
-"""Worker processes on this machine, which only their client may stop."""
+"""Worker processes on this machine, which only their client may use or stop."""
 
 import logging
 import signal
@@ -8,6 +8,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from multiprocessing import resource_tracker
 from typing import Any
+
+# Even with no dashboard, each process would serve its logs and tasks to anyone, over plain HTTP.
+_NO_PAGES = {f"distributed.{node}.http.routes": list[str]() for node in ("scheduler", "worker")}
 
 
 @contextmanager
@@ -50,13 +53,17 @@ def _ignore_ctrl_c() -> None:
 
 @contextmanager
 def local_client(dask: Any, workers: int) -> Iterator[Any]:
+    from dask import config
+
     stack = ExitStack()
     try:
-        with _ctrl_c_deferred(), _children_deaf():
+        with _ctrl_c_deferred(), _children_deaf(), config.set(_NO_PAGES):
             local = dask.LocalCluster(
                 n_workers=workers,
                 threads_per_worker=1,
                 host="127.0.0.1",
+                # Anyone who can connect can run code, and every user can reach a local port.
+                security=dask.Security.temporary(),
                 dashboard_address=None,
                 # Even with no dashboard it would take port 8787, or warn that another has it.
                 scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},

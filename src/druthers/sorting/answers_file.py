@@ -24,6 +24,7 @@ from druthers.data import spreadsheet
 from druthers.data.formats import load
 from druthers.data.layouts import chances
 from druthers.data.options import DEFAULTS
+from druthers.sorting.identity import Identity
 from druthers.sorting.judges import Row
 from druthers.storage.atomic import check_writable
 from druthers.storage.locking import locked
@@ -44,24 +45,45 @@ class AnswersFile:
     """Items are indices into `rows`. Any thread may add an answer."""
 
     def __init__(self, path: Path, stream: io.FileIO, rows: Sequence[Row]) -> None:
+        self._judge: Identity | None = None
+        self._last_fingerprint: list[str] = []  # the last that has a judge's mark
         self.path, self._stream, self._lock = path, stream, threading.Lock()
-        self._labels = pd.Index([row["item"] for row in rows], dtype=str)
-        self._written = spreadsheet.escape(self._labels.to_series()).tolist()
+        self.labels = pd.Index([row["item"] for row in rows], dtype=str)
+        self._written = spreadsheet.escape(self.labels.to_series()).tolist()
         self._marks = [_fingerprint(sorted(row.items())) for row in rows]
-        self._of_list = _fingerprint(self._labels.tolist())
+        self._of_list = _fingerprint(self.labels.tolist())
         self._mend()
         self.earlier = self._read()
         self.count = len(self.earlier)
 
+    def begin(self, judge: Identity, same_judge: bool) -> None:
+        """From here on, answers are marked as this judge's. It must have given the earlier ones."""
+        self._judge = judge
+        if not self.earlier:
+            return
+        if self._last_fingerprint:
+            of_list, mark = self._last_fingerprint[2:4]
+            if not judge.matches(mark, of_list == self._of_list) and not same_judge:
+                raise InputError(
+                    f"{self.path} holds the answers of another judge, or of this one before its "
+                    "code, prompt or settings changed. Name a new file for this judge's answers. "
+                    "If it still judges as it did, go on with --same-judge (in Python, "
+                    "same_judge=True)."
+                )
+        elif not same_judge:
+            warn(f"{self.path} does not record its judge. Its answers were taken as this one's.")
+
     def add(self, a: int, b: int, reply: str | float) -> Answer:
         """Returns once the answer is on the disk."""
         chance = chances.CHANCES[reply] if isinstance(reply, str) else reply
+        with self._lock:
+            of_judge = self._judge.mark_of_answer() if self._judge else ""
         line = io.StringIO()
         csv.writer(line).writerow([  # its line ending has both characters quoted in a label
             self._written[a], self._written[b],
             chances.WORDS[(np.sign(chance - 0.5) + 1) / 2],
             "" if isinstance(reply, str) else repr(reply),
-            f"{self._marks[a]}-{self._marks[b]}-{self._of_list}",
+            f"{self._marks[a]}-{self._marks[b]}-{self._of_list}-{of_judge}",
             datetime.now(UTC).isoformat(timespec="seconds"),
         ])  # fmt: skip
         with self._lock:
@@ -129,8 +151,8 @@ class AnswersFile:
             return []
         chance = chances.read_chances(table)
         labels = [table.column(side).texts() for side in "ab"]
-        a, b = (self._labels.get_indexer(own) for own in labels)
-        marks = [[*text.split("-"), "", ""] for text in table.column("fingerprint").texts()]
+        a, b = (self.labels.get_indexer(own) for own in labels)
+        marks = [[*text.split("-"), "", "", ""] for text in table.column("fingerprint").texts()]
         for side, places in enumerate((a, b)):
             table.refuse(
                 places < 0,
@@ -151,6 +173,7 @@ class AnswersFile:
             )
         if marks[-1][2] not in ("", self._of_list):
             warn(f"The list of items is not the one that {self.path} was last used with.")
+        self._last_fingerprint = next((parts for parts in reversed(marks) if parts[3]), [])
         kept = np.isfinite(chance) & (a != b)
         return list(map(Answer, a[kept].tolist(), b[kept].tolist(), chance[kept].tolist()))
 

@@ -9,10 +9,13 @@ from contextvars import copy_context
 from queue import Empty, SimpleQueue
 from typing import NamedTuple
 
+from druthers.core.wording import quoted
 from druthers.sorting.answers_file import Answer, AnswersFile
-from druthers.sorting.judges import Judge, NonsenseError, Quit
+from druthers.sorting.judges import Judge, NonsenseError, Quit, Skip, understood
 
 _PAUSES = (0.0, 0.5, 2.0, 8.0, 30.0)  # seconds before each retry; the last is repeated
+_HANGUP = getattr(signal, "SIGHUP", None)  # Windows has none
+_SECONDS_AFTER_HANGUP = 3.0  # for calls to finish, since nobody is left to give them up
 
 
 class Unanswered(NamedTuple):
@@ -29,6 +32,8 @@ class Calls:
         self._waiting: SimpleQueue[tuple[int, int] | None] = SimpleQueue()
         self._done: SimpleQueue[Answer | Unanswered | BaseException] = SimpleQueue()
         self._workers = 0
+        self._first = threading.Lock()  # taken for good by the first answer
+        self.first_reply = ""  # how it was read, in words
         self.under_way = 0
         self.wasted = 0  # calls that gave no answer
         self.ending = threading.Event()  # once it is set, nothing is tried again
@@ -63,7 +68,7 @@ class Calls:
 
     def close(self) -> None:
         self.ending.set()
-        self._judge.abandon()
+        self._judge.close()
         for _ in range(self._workers):
             self._waiting.put(None)
 
@@ -80,6 +85,9 @@ class Calls:
         while True:
             try:
                 reply = self._judge(a, b)
+                meaning = understood(reply)
+            except Skip:
+                return Unanswered(a, b, None)
             except Quit:
                 raise
             except Exception as error:
@@ -91,14 +99,36 @@ class Calls:
                     return Unanswered(a, b, error)
                 tries += 1
             else:
-                return Unanswered(a, b, None) if reply is None else self._file.add(a, b, reply)
+                answer = self._file.add(a, b, meaning)
+                if self._first.acquire(blocking=False):
+                    self._tell_first(reply, answer)
+                return answer
+
+    def _tell_first(self, reply: object, answer: Answer) -> None:
+        """At once, so that a judge who means the opposite is caught before more is spent."""
+        a, b = (quoted(self._file.labels[item]) for item in answer[:2])
+        plain = {1.0: f"{a} beat {b}", 0.0: f"{b} beat {a}", 0.5: f"{a} tied with {b}"}
+        meaning = plain.get(answer.chance, f"{a} beats {b} with a chance of {answer.chance:g}")
+        self.first_reply = (
+            f"The judge's first reply, {quoted(str(reply))} to a = {a} and b = {b}, "
+            f"was read as: {meaning}."
+        )
+        logging.getLogger("druthers").warning("%s", self.first_reply)
 
     @contextmanager
     def finishing_on_signal(self) -> Iterator[None]:
         """Ctrl-C or a request to end waits for the calls under way. A second one does not."""
         usual = {}
+        abandoning = threading.Timer(_SECONDS_AFTER_HANGUP, self._judge.abandon)
 
         def notice(number: int, _: object) -> None:
+            if number == _HANGUP:
+                signal.signal(
+                    number, lambda *_: None
+                )  # the terminal and its shell may each send one
+                self.signal = number
+                abandoning.start()
+                return
             if self.signal:
                 raise _ending(number)
             self.signal = number
@@ -107,12 +137,13 @@ class Calls:
             )
 
         if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM):
+            for number in filter(None, (signal.SIGINT, signal.SIGTERM, _HANGUP)):
                 if signal.getsignal(number) not in (None, signal.SIG_IGN):
                     usual[number] = signal.signal(number, notice)
         try:
             yield
         finally:
+            abandoning.cancel()
             for number, handler in usual.items():
                 signal.signal(number, handler)
         if self.signal:

@@ -1,6 +1,7 @@
 """A function, a command or a person, each as something that compares two items by their index."""
 
 import asyncio
+import getpass
 import inspect
 import json
 import os
@@ -23,6 +24,8 @@ from druthers.core.errors import InputError
 from druthers.core.printing import spelled_out
 from druthers.core.wording import quoted
 from druthers.data.layouts.chances import CHANCES
+from druthers.sorting.identity import Trait, Traits, file_or_word, traits_of
+from druthers.sorting.watchdog import Watchdog
 
 Row = dict[str, str]
 
@@ -42,6 +45,10 @@ class Quit(Exception):
     """The person has had enough."""
 
 
+class Skip(Exception):
+    """The person will not answer about this pair."""
+
+
 def understood(reply: object) -> str | float:
     """The word "a", "b" or "tie", or the chance that `a` wins."""
     if isinstance(reply, str):
@@ -58,11 +65,18 @@ def understood(reply: object) -> str | float:
 
 class Judge(ABC):
     @abstractmethod
-    def __call__(self, a: int, b: int) -> str | float | None:
-        """As `understood`; None skips the pair."""
+    def __call__(self, a: int, b: int) -> object:
+        """Its reply, which is yet to be `understood`."""
+
+    @abstractmethod
+    def traits(self) -> Traits:
+        """What tells it from another judge."""
 
     def abandon(self) -> None:  # noqa: B027
         """End the calls that are under way, if that can be done."""
+
+    def close(self) -> None:
+        self.abandon()
 
 
 @cache
@@ -91,9 +105,12 @@ class Function(Judge):
         self._running: set[Any] = set()
         self._starting = threading.Lock()
 
-    def __call__(self, a: int, b: int) -> str | float:
+    def __call__(self, a: int, b: int) -> object:
         reply = self._function(self._items[a], self._items[b])
-        return understood(self._wait(reply) if inspect.isawaitable(reply) else reply)
+        return self._wait(reply) if inspect.isawaitable(reply) else reply
+
+    def traits(self) -> Traits:
+        return traits_of(self._function)
 
     def _wait(self, awaitable: Awaitable[object]) -> object:
         with self._starting:
@@ -129,25 +146,44 @@ class Command(Judge):
             )
         self._rows, self._timeout = rows, timeout
         self._running: set[subprocess.Popen[bytes]] = set()
+        self._starting = threading.Lock()
+        self._watchdog: Watchdog | None = None
+        self._is_abandoned = False
 
-    def __call__(self, a: int, b: int) -> str | float:
+    def traits(self) -> Traits:
+        words = [shutil.which(self._words[0]) or "", *self._words[1:]]
+        return {f"word {at}": file_or_word(word) for at, word in enumerate(words)}
+
+    def __call__(self, a: int, b: int) -> str:
         first, second = self._rows[a], self._rows[b]
         question = {"a": first["item"], "b": second["item"], "a_row": first, "b_row": second}
         with tempfile.TemporaryFile() as given:  # unlike a pipe, it never waits to be read
             given.write(f"{json.dumps(question)}\n".encode())
             given.seek(0)
-            # In a session of its own, Ctrl-C does not end a call that is being paid for.
-            process = subprocess.Popen(
-                self._words, stdin=given, stdout=subprocess.PIPE, stderr=subprocess.PIPE,
-                start_new_session=True,
-            )  # fmt: skip
+            process = self._start(given)
         reply, complaint = self._outputs(process)
         if len(reply) > _MOST_OUTPUT:
             raise NonsenseError(f"printed more than {_MOST_OUTPUT:,} bytes")
         if process.returncode:
             last = complaint.decode(errors="replace").strip().rpartition("\n")[2][-300:]
             raise CallError(f"ended with status {process.returncode}" + (last and f": {last!r}"))
-        return understood(reply.decode("utf-8-sig", errors="replace").strip())
+        return reply.decode("utf-8-sig", errors="replace").strip()
+
+    def _start(self, question: IO[bytes]) -> subprocess.Popen[bytes]:
+        with self._starting:
+            if self._is_abandoned:
+                raise CallError("was not started")
+            if self._watchdog is None and sys.platform != "win32":
+                self._watchdog = Watchdog()
+            # In a session of its own, Ctrl-C does not end a call that is being paid for.
+            process = subprocess.Popen(
+                self._words, stdin=question, stdout=subprocess.PIPE, stderr=subprocess.PIPE,
+                start_new_session=True,
+            )  # fmt: skip
+            if self._watchdog:
+                self._watchdog.watch(process.pid)
+            self._running.add(process)
+        return process
 
     def _outputs(self, process: subprocess.Popen[bytes]) -> tuple[bytes, bytes]:
         """The start of its standard output, and the end of its standard error."""
@@ -170,7 +206,6 @@ class Command(Judge):
             threading.Thread(target=read, args=own)
             for own in ((process.stdout, reply), (process.stderr, complaint))
         ]
-        self._running.add(process)
         try:
             for thread in (timer, *readers):
                 thread.daemon = True
@@ -189,8 +224,15 @@ class Command(Judge):
         return bytes(reply), bytes(complaint)
 
     def abandon(self) -> None:
+        with self._starting:
+            self._is_abandoned = True
         for process in list(self._running):
             _kill(process)
+
+    def close(self) -> None:
+        self.abandon()
+        if self._watchdog:
+            self._watchdog.close()
 
 
 def _kill(process: subprocess.Popen[bytes]) -> None:
@@ -221,7 +263,12 @@ class Person(Judge):
     def __init__(self, rows: Sequence[Row]) -> None:
         self._rows = rows
 
-    def __call__(self, a: int, b: int) -> str | float | None:
+    def traits(self) -> Traits:
+        with suppress(KeyError, OSError):  # an account with no name
+            return {"person": Trait(getpass.getuser())}
+        return {"person": Trait("")}
+
+    def __call__(self, a: int, b: int) -> str:
         print(
             "\nWhich is better?",
             *self._shown("a", a),
@@ -238,7 +285,7 @@ class Person(Judge):
             if typed in ("q", "quit"):
                 raise Quit
             if typed in ("s", "skip"):
-                return None
+                raise Skip
             if typed in ("t", *CHANCES):  # no chances: 1 might be meant as the first
                 return "tie" if typed == "t" else typed
 

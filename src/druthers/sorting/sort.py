@@ -26,6 +26,7 @@ from druthers.core.wording import counted, some
 from druthers.data.contents import Contents
 from druthers.sorting.answers_file import AnswersFile, answers_file
 from druthers.sorting.calls import Calls
+from druthers.sorting.identity import Identity
 from druthers.sorting.judges import Command, Function, Judge, Person, Row
 from druthers.sorting.loop import Loop, Progress, Reason
 from druthers.storage.record import Record
@@ -57,6 +58,7 @@ def sort(
     budget: int | None = None,
     top: int | None = None,
     answers: str | PathLike[str] | None = None,
+    same_judge: bool = False,
     concurrency: int = 1,
     repeats: bool = False,
     retries: int = 3,
@@ -80,6 +82,8 @@ def sort(
         budget: The most answers, earlier ones included. By default n (2 + log2 n), for n items.
         top: Find which are the best so many, rather than the whole order.
         answers: A CSV file that gets each answer as it comes. If it has some, the sort goes on.
+        same_judge: The judge has been edited or moved since those answers, but judges as it did.
+            Without this, a file of another judge's answers is refused.
         concurrency: How many calls may be under way at once. A plain function then runs on threads.
         repeats: Ask the same question again, if the judge may answer it differently.
         retries: How often a call that fails, or talks nonsense, is made again.
@@ -119,19 +123,20 @@ def sort(
         )
     budget = budget or math.ceil(size * (2 + math.log2(size)))
 
-    with _kept(answers, rows) as file:
+    with _kept(answers, rows, Identity(asked.traits), same_judge) as file:
         random = np.random.default_rng([seed, file.count])
         sorter = Sorter(size, top, repeats, min(budget // size, 2), random)
         with closing(Calls(asked, file, concurrency, retries)) as calls:
             loop = Loop(start._record, sorter, calls, file.earlier, budget)
             with nullcontext() if judge is None else calls.finishing_on_signal():
                 reason = loop.run(progress)
-        record = (start.update(file.path) if file.count else start)._record
+        record = (start.update(file.path, repeats=True) if file.count else start)._record
         warn(*loop.warnings())
     goal = "the order" if top is None else "the best item" if top == 1 else f"the top {top:,}"
     earlier = f", {len(file.earlier):,} of them from before" * bool(file.earlier)
     why = _WHY[reason].format(goal=goal)
-    notes = [f"Stopped after {counted(file.count, 'answer')}{earlier}: {why}."]
+    notes = [calls.first_reply] if calls.first_reply else []
+    notes.append(f"Stopped after {counted(file.count, 'answer')}{earlier}: {why}.")
     if reason == "sure" and sorter.is_flawless:
         notes.append("The judge never contradicted itself. The intervals still allow for noise.")
     if record.item_features and record.item_features.names:
@@ -166,11 +171,14 @@ def _judge(judge: object, given: list[object], rows: list[Row], timeout: float) 
 
 
 @contextmanager
-def _kept(path: str | PathLike[str] | None, rows: list[Row]) -> Iterator[AnswersFile]:
+def _kept(
+    path: str | PathLike[str] | None, rows: list[Row], judge: Identity, same_judge: bool
+) -> Iterator[AnswersFile]:
     """If no file is named, a temporary one outlives a sort that ends badly."""
     folder = Path(tempfile.mkdtemp(prefix="druthers-")) if path is None else None
     named = folder / "answers.csv" if folder else Path(path or "").expanduser()
     with answers_file(named, rows) as file:
+        file.begin(judge, same_judge)
         try:
             yield file
         except BaseException as error:
