@@ -266,12 +266,13 @@ def test_a_table_of_respondents_is_read_as_it_was_saved(tmp_path):
     path, users = tmp_path / "people.csv", pd.Index(["1", "2", "3", "4", "5"])
     rows = ["Age;Respondent;Region;wt", "10-14;1;UK;2", "5-9;2;uk;1", ";3;UK;1", "5-9;4;None;1"]
     path.write_text("\n".join([*rows, "99+;screened out;US;1", ";;;"]))
-    found = read_respondents(path, users, np.ones(5))
+    with pytest.raises(druthers.InputError, match="'wt' seems to hold survey weights"):
+        read_respondents(path, users, np.ones(5))
+    found = read_respondents(path, users, np.array([2.0, 1, 1, 1, 9]))
     assert found.names == ("Age=5-9", "Age=10-14", "Region=None", "Region=UK")
     assert found.values[:, 3].tolist() == [1, 1, 1, 0]
     assert np.isnan(found.values[2, :2]).all()
-    assert "no row for 1 person" in found.notes[-2]
-    assert "'wt' was not used to weight" in found.notes[-1]
+    assert "no row for 1 person" in found.notes[-1]
     assert len(read_respondents(path, users[:4], np.array([1.6, 0.8, 0.8, 0.8])).notes) == 0
 
 

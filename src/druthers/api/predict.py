@@ -8,12 +8,13 @@ import pandas as pd
 from druthers.analysis.evaluation.choices import LARGEST_SET, first_choice_chances
 from druthers.analysis.evaluation.metrics import Evaluation, score_pairs
 from druthers.core.answers import Pairs
-from druthers.core.arrays import Floats
+from druthers.core.arrays import Floats, Integers
 from druthers.core.errors import InputError
-from druthers.core.notices import Code, excluding, warn
-from druthers.core.posterior import Posterior
+from druthers.core.notices import Code, code_of, excluding, warn
+from druthers.core.posterior import NEW_PERSON, Posterior
 from druthers.core.profiles import Profiles
-from druthers.core.wording import counted, name_of, some, suggestion
+from druthers.core.situations import Circumstance
+from druthers.core.wording import counted, name_of, quoted, some, suggestion
 from druthers.data import (
     ReadOptions,
     Source,
@@ -25,7 +26,7 @@ from druthers.data import (
     sets,
     situations,
 )
-from druthers.data.labels import find_people, unknown_item
+from druthers.data.labels import find_people, heading, spelling_keys, unknown_item
 from druthers.data.later_files import known_places, reopened
 from druthers.data.options import ReadKeywords
 from druthers.data.profiles import profiles_in
@@ -87,6 +88,43 @@ def _items(record: Record, asked: pd.Index, new_items: bool, name: str) -> pd.In
     return known.append(new)
 
 
+def _people(record: Record, asked: pd.Index, name: str) -> Integers:
+    """An unknown user is someone new."""
+    found = find_people(record.answers.users, asked)
+    remedy = "Spell it so; for a new person, leave the user empty."
+    _refuse_slips(record.answers.users, asked[found == NEW_PERSON], f"{name}: the user", remedy)
+    return found
+
+
+def _situation(
+    record: Record, given: tuple[Circumstance, ...], situation: Floats, name: str
+) -> Floats:
+    """In the model's columns and levels. An unknown context is a new one."""
+    known = record.answers.circumstances
+    contexts = {heading(column.name): column.levels for column in known if column.role == "context"}
+    for column in (column for column in given if heading(column.name) in contexts):
+        levels = contexts[heading(column.name)]
+        remedy = "Spell it so, or give a new context a name of its own."
+        _refuse_slips(levels, column.levels.difference(levels), f"{name}: the context", remedy)
+    return situations.matched(known, given, situation, name)
+
+
+def _refuse_slips(known: pd.Index, unknown: pd.Index, opening: str, remedy: str) -> None:
+    """A label that is a known one but for its case, spacing or leading zeros is probably that."""
+    if not len(unknown := unknown[unknown != ""].unique()):
+        return
+    keys, wanted = (
+        spelling_keys(labels).str.replace(r"^0+([0-9]+)$", r"\1", regex=True)
+        for labels in (known, unknown)
+    )
+    if keys.is_unique and (is_slip := wanted.isin(keys)).any():  # else such differences matter
+        meant = known[keys == wanted[is_slip][0]][0]
+        raise InputError(
+            f"{opening} {quoted(unknown[is_slip][0])} is unknown, but the model has "
+            f"{quoted(meant)}. {remedy}"
+        )
+
+
 def _of_pairs(
     record: Record, table: Table, options: ReadOptions, side_bias: bool, new_items: bool, name: str
 ) -> pd.DataFrame:
@@ -96,9 +134,9 @@ def _of_pairs(
     a, b = known_places(asked, items, name, may_be_new=record.answers.profiles is None)
     table, columns, _ = situations.bound(table, layout, options, notes)
     known, (given, situation) = record.answers.circumstances, situations.indexed(table, columns)
-    situation = situations.matched(known, given, situation, name)
+    situation = _situation(record, given, situation, name)
     warn(*notes, *situations.warnings_about_query(known, given, name))
-    users = find_people(record.answers.users, pd.Index(asked["user"]))
+    users = _people(record, pd.Index(asked["user"]), name)
     covariates = _in_order(record, asked.iloc[:, 3:])
     shown = Pairs.of(users, a, b, sided=side_bias, covariates=covariates, situation=situation)
     posterior = record.fit.posterior
@@ -128,7 +166,7 @@ def _of_sets(record: Record, asked: sets.AskedSets, new_items: bool) -> pd.DataF
         profiles, item = conjoint.distinct(profiles_in(table, known.profiles.attributes))
         posterior = _about(record.fit.posterior, known.profiles, profiles, table.source)
         _mention_untested(known.profiles, profiles, table.source)
-    users = find_people(known.users, table.column("user").take(first).texts())
+    users = _people(record, table.column("user").take(first).texts(), table.source)
     return sets.as_given(table).assign(p=first_choice_chances(posterior, users, question, item))
 
 
@@ -158,7 +196,10 @@ def evaluate(record: Record, answers: Source, new_items: bool, given: ReadKeywor
     with reopened(answers, "answers", _options(record, new_items), given) as (source, options):
         reading = read_answers(source, options)
     held_out, name, posterior = reading.answers, name_of(answers, "answers"), record.fit.posterior
-    users = find_people(record.answers.users, held_out.users)
+    if Code.NUMBERED_PEOPLE in map(code_of, reading.notes):  # its first row is not the fit's first
+        users = np.full(len(held_out.users), NEW_PERSON)
+    else:
+        users = _people(record, held_out.users, name)
     if held_out.profiles is None or record.answers.profiles is None:
         items = _items(record, held_out.items, new_items, name).get_indexer(held_out.items)
         for label in held_out.items[items < 0]:
@@ -171,7 +212,7 @@ def evaluate(record: Record, answers: Source, new_items: bool, given: ReadKeywor
     shown = (reading.as_shown or held_out.sets).renumbered(users, items)
     covariates = _in_order(record, pd.DataFrame(asked.covariates, None, held_out.covariate_names))
     known, columns = record.answers.circumstances, held_out.circumstances
-    situation = situations.matched(known, columns, asked.situation, name)
+    situation = _situation(record, columns, asked.situation, name)
     asked = replace(asked, covariates=covariates, situation=situation)
     evaluation = score_pairs(posterior, asked, shown)
 

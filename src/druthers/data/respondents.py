@@ -16,11 +16,12 @@ from druthers.data.features import read_keys
 from druthers.data.formats import Source, load
 from druthers.data.labels import heading
 from druthers.data.numbers import NO_NUMBER, read_numbers
+from druthers.data.qualifiers import WEIGHTS
 from druthers.data.table import Table
 
 MOST_GROUPS = 26  # each has a letter
 _MOST_VALUES = 100  # of a column that was asked for by name
-_WEIGHTS = ("weight", "weights", "wt", "wgt", "survey_weight", "survey weight")
+_UNNAMED = ("", "unnamed: 0")
 
 
 def read_respondents(
@@ -28,7 +29,7 @@ def read_respondents(
 ) -> Features:
     """The `columns` of these `users`, or else all columns that have few enough values.
 
-    Labels are under `user`, or else in the column that names most of the `users`.
+    Labels are under `user`, or else in the one column that names the `users`.
     """
     table = load(source, "user features", lambda names: "user" in names and len(set(names)) > 1)
     if len(table.names) < 2:
@@ -47,17 +48,12 @@ def read_respondents(
             f"{table.source} has no row for {counted(absent, 'person', 'people')} who answered, "
             f"such as {some(users.difference(labels), 1)}. They are in no group."
         )
-    others = [at for at, name in enumerate(table.headings) if name not in ("", "unnamed: 0")]
-    others = [at for at in others if at != key]
-    for at in [at for at in others if table.headings[at] in _WEIGHTS]:
-        given, fitted = read_numbers(table, at), weight[users.get_indexer(labels)]
-        if not np.allclose(given * fitted.sum(), fitted * given.sum(), rtol=0.01):
-            notes.append(
-                f"{table.source}: {table.name(at)} was not used to weight the results. Put survey "
-                "weights in a column 'weight' of the answers, and fit again."
-            )
+    others = [at for at, name in enumerate(table.headings) if name not in _UNNAMED and at != key]
     positions = [_find(table, others, name) for name in columns]
-    positions = positions or [at for at in others if table.headings[at] not in _WEIGHTS]
+    weights = [at for at in others if table.headings[at].replace(" ", "_") in ("weight", *WEIGHTS)]
+    for at in (at for at in weights if at not in positions):
+        _check_weights(table, at, weight[users.get_indexer(labels)])
+    positions = positions or [at for at in others if at not in weights]
     names, blocks, varied = list[str](), [np.empty((len(table), 0))], list[str]()
     for at in dict.fromkeys(positions):
         table.position(table.headings[at])  # refuses two columns of one name
@@ -82,8 +78,33 @@ def natural_order(labels: pd.Index) -> Integers:
 def _key(table: Table, users: pd.Index) -> int:
     if "user" in table.headings:
         return table.position("user")
-    labels = (table.column(at).without_float_marks() for at in range(len(table.names)))
-    return int(np.argmax([users.isin(own.values).sum() for own in labels]))
+    columns = [table.column(at).without_float_marks().texts() for at in range(len(table.names))]
+    named = np.array([users.isin(labels).sum() for labels in columns])
+    # Where users are numbers, so are a row's number and other IDs, and either may name more.
+    keys = [
+        at
+        for at, labels in enumerate(columns)
+        if 2 * named[at] > named.max() and labels[labels.isin(users)].is_unique
+    ]
+    keys = [at for at in keys if table.headings[at] not in _UNNAMED] or keys
+    if any(not columns[at].equals(columns[keys[0]]) for at in keys):
+        raise InputError(
+            f"{table.source}: any of {some([table.names[at] for at in keys])} could name the "
+            "people. Rename the one that does to user."
+        )
+    return keys[0] if keys else int(named.argmax())
+
+
+def _check_weights(table: Table, position: int, fitted: Floats) -> None:
+    """Weights take part in the fit, so any that are given after it must be the fit's."""
+    given = read_numbers(table, position)
+    given, fitted = given[~np.isnan(given)], fitted[~np.isnan(given)]
+    if not np.allclose(given * fitted.sum(), fitted * given.sum(), rtol=0.01):
+        raise InputError(
+            f"{table.source}: {table.name(position)} seems to hold survey weights, which the model "
+            "was not fitted with. Put them in a column 'weight' of the answers, and fit again. "
+            "To leave the results as they are, rename or remove it."
+        )
 
 
 def _find(table: Table, among: list[int], name: str) -> int:
