@@ -197,7 +197,10 @@ def test_what_was_asked_for_is_on_the_page_though_people_seem_alike(tmp_path):
     answers = druthers.simulate(30, 5, 5, factor_sd=0, personal_sd=0).answers
     model = druthers.fit(answers, threads=1)
     assert 'id="offer"' not in sent(model, tmp_path / "r.html")
-    assert 'id="offer"' in sent(model, tmp_path / "r.html", line_up=2)
+    text = sent(model, tmp_path / "r.html", line_up=2, segments=2)
+    assert "will find their favourite. The answers do not show that people differ." in text
+    assert 'id="offer"' in text
+    assert "Segment 1" in text
 
 
 def test_only_a_report_is_replaced(model, tmp_path):

@@ -26,7 +26,8 @@ class BoardFindings(Findings):
         kept = table[~table[column].isin(self.small_contexts)]
         if kept.empty and not table.empty:
             raise WithheldError(
-                f"The contexts are left out, as they stand for under {FEWEST} people."
+                f"The contexts are left out, as they stand for under {FEWEST} people. "
+                "--name-people shows them."
             )
         return kept
 

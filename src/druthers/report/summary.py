@@ -85,7 +85,7 @@ def small_groups(found: Findings) -> Iterator[str]:
     for what in (what for what in values if values[what]):
         yield (
             f"Left out {counted(len(values[what]), what)}, so that nothing is shown of under "
-            f"{FEWEST} people. Their answers count in the overall figures."
+            f"{FEWEST} people. Their answers count overall, and --name-people shows them."
         )
 
 
@@ -164,8 +164,9 @@ def _offer(found: Findings) -> str:
     table = found.reach if found.brief.has("line_up", "fixed") else found.reach.head(3)
     return (
         f"Offer {joined(map(quoted, table['item']))}, and about "
-        f"{percent(table['reach'].iloc[-1])} of people will find {found.reached_by}."
-    )
+        f"{percent(table['reach'].iloc[-1])} of people will find {found.reached_by}. "
+        f"{found.refusal('divisiveness')}"
+    ).rstrip()
 
 
 def _trust(found: Findings) -> str:
