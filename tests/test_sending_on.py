@@ -193,9 +193,8 @@ def test_notes_keep_all_but_peoples_labels():
     )
 
 
-def test_what_was_asked_for_is_on_the_page_though_people_seem_alike(tmp_path):
-    answers = druthers.simulate(30, 5, 5, factor_sd=0, personal_sd=0).answers
-    model = druthers.fit(answers, threads=1)
+def test_what_was_asked_for_is_on_the_page_though_people_seem_alike(model, tmp_path, monkeypatch):
+    monkeypatch.setattr("druthers.api.support._evidence_of_differences", lambda _: 0.0)
     assert 'id="offer"' not in sent(model, tmp_path / "r.html")
     text = sent(model, tmp_path / "r.html", line_up=2, segments=2)
     assert "will find their favourite. The answers do not show that people differ." in text
@@ -210,11 +209,15 @@ def test_only_a_report_is_replaced(model, tmp_path):
     book.save(edited)
     openpyxl.Workbook().save(tmp_path / "data.xlsx")
     (tmp_path / "index.html").write_text("<p>My page</p>")
-    for path in tmp_path.iterdir():
+    for path in list(tmp_path.iterdir()):
         before = path.read_bytes()
         with pytest.raises(druthers.InputError, match="--overwrite"):
             model.report(path)
         assert path.read_bytes() == before
+    model.save(tmp_path / "m")
+    with pytest.raises(SystemExit):
+        main(["report", str(tmp_path / "m"), "-o", str(tmp_path / "index.html"), "--overwrite"])
+    assert "Made by druthers" in (tmp_path / "index.html").read_text("utf-8")
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on a file's size")

@@ -62,6 +62,7 @@ def run(
     name_people: Annotated[
         bool, typer.Option("--name-people", help="Show people's labels, not numbers.")
     ] = False,
+    overwrite: destinations.OverwriteOption = False,
 ) -> None:
     """Write one HTML page that explains the result, or an Excel workbook of its tables."""
     destinations.check_output(out, model, user_features, scenario)
@@ -69,6 +70,6 @@ def run(
         druthers.load(model).report(
             out, title=title, user_features=user_features, features=features, segments=segments,
             line_up=line_up, top=top, fixed=fixed, barred=barred, scenario=scenario, price=price,
-            name_people=name_people,
+            name_people=name_people, overwrite=overwrite,
         )  # fmt: skip
     tell(f"Wrote {out}." + " Open it in a browser." * (out.suffix.lower() != ".xlsx"))

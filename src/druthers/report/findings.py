@@ -92,9 +92,9 @@ class Findings:
 
     def sendable(self, notes: Iterable[str]) -> list[str]:
         """Each once, with no folder, and with no label that the tables withhold."""
-        texts = map(privacy.without_folder, notes)
+        texts = [privacy.without_folder(note) for note in notes]
         if not self.brief.name_people:
-            texts = (privacy.without_labels(text, self._private_labels) for text in texts)
+            texts = [privacy.without_labels(text, self._private_labels) for text in texts]
         return list(dict.fromkeys(texts))
 
     @cached_property

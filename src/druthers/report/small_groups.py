@@ -54,7 +54,7 @@ def safe_splits(features: Features, users: pd.Index, random: np.random.Generator
         for whole in wholes
     ):
         pass
-    indicators = {}
+    indicators: dict[str, Flags] = {}
     for column, group in groups.items():
         shown = np.unique(group[group >= 0])
         if len(shown) > 1 or column not in reduced:
@@ -92,7 +92,8 @@ def _hide_more(
 
 def small_contexts(boards: Boards) -> dict[str, str]:
     """Each one's value, by the name that tables give it."""
-    answers, found = boards.record.answers, {}
+    answers = boards.record.answers
+    found: dict[str, str] = {}
     for column in boards.contexts:
         levels = boards.circumstances[column].levels
         level = answers.pairs.situation[:, column]

@@ -16,7 +16,7 @@ from druthers.storage.record import Record
 from druthers.storage.suffixes import check_suffix
 
 
-def write(record: Record, path: Path, title: str, brief: Brief, overwrite: bool = False) -> None:
+def write(record: Record, path: Path, title: str, brief: Brief, overwrite: bool) -> None:
     if not (is_workbook := path.suffix.lower() == ".xlsx"):
         remedy = "A browser can print the page to PDF, and .xlsx gives an Excel workbook."
         check_suffix(path, "an HTML page", ".html", ".htm", remedy=remedy)
