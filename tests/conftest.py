@@ -56,4 +56,4 @@ def field(tmp_path):
     from surveys import Site
 
     with ExitStack() as stack:
-        yield lambda text, ready=False: Site.of_file(tmp_path, text, stack, ready)
+        yield lambda text, **options: Site.of_file(tmp_path, text, stack, **options)

@@ -6,6 +6,7 @@ from contextlib import closing
 import httpx
 import numpy as np
 
+import druthers
 from druthers.survey.refitting import Plan, Refitter, at_start
 from druthers.survey.server import listen, running
 from druthers.survey.study_file import read_study
@@ -14,6 +15,10 @@ from druthers.survey.survey import Survey
 OWNER = {"Authorization": "Bearer sesame"}
 SIX = 'items = ["i0", "i1", "i2", "i3", "i4", "i5"]\n'
 ATTRIBUTES = '[attributes]\nbrand = ["b0", "b1", "b2"]\nprice = ["$1", "$2", "$3"]\n'
+PANEL = '[panel]\nid = "pid"\n' + "".join(
+    f'{name} = "https://panel.example/{name}?pid={{id}}"\n'
+    for name in ("complete", "screened_out", "quota_full")
+)
 AGE = """
 [[background]]
 name = "age"
@@ -40,8 +45,8 @@ def by_label(question):
 class Site:
     """A survey with no background process: a test says when it knows more."""
 
-    def __init__(self, plan, ready, stack, invitations=0):
-        self.plan, self.survey = plan, Survey(plan, np.random.default_rng(0), invitations)
+    def __init__(self, plan, ready, stack, invitations=0, reword=False):
+        self.plan, self.survey = plan, Survey(plan, np.random.default_rng(0), invitations, reword)
         stack.callback(self.survey.close)
         listener = stack.enter_context(listen("127.0.0.1", 0))
         self.url = url = stack.enter_context(running(self.survey, "sesame", listener)).url
@@ -53,10 +58,10 @@ class Site:
             self.survey.background.knowledge = at_start(plan)
 
     @classmethod
-    def of_file(cls, folder, text, stack, ready=False):
+    def of_file(cls, folder, text, stack, ready=False, reword=False):
         (folder / "study.toml").write_text(text, "utf-8")
         study, invitations = read_study(folder / "study.toml")
-        return cls(Plan(folder / "survey.db", study), ready, stack, invitations)
+        return cls(Plan(folder / "survey.db", study), ready, stack, invitations, reword)
 
     def join(self, **link):
         return "/api/respondents/" + self.http.post("/api/respondents", json=link).json()["token"]
@@ -101,6 +106,9 @@ class Site:
 
     def summary(self):
         return self.as_owner("summary").json()
+
+    def interviews(self):
+        return druthers.export(self.plan.db, interviews=True).set_index("panel_id")
 
     def dump(self):
         with closing(sqlite3.connect(self.plan.db)) as database:

@@ -266,7 +266,7 @@ def test_the_first_schema_still_opens(site, tmp_path):
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [("user_version = 3", "Upgrade"), ("application_id = 0", "not a druthers"), (None, "cannot")],
+    [("user_version = 9", "Upgrade"), ("application_id = 0", "not a druthers"), (None, "cannot")],
 )
 def test_other_files_are_refused_untouched(site, tmp_path, change, message):
     path = Path(shutil.copy(FIXTURES / "survey-1.db", tmp_path / "survey.db"))
@@ -496,14 +496,6 @@ def test_without_the_extra_serve_says_what_to_install(monkeypatch):
     monkeypatch.setattr(serving, "find_spec", lambda name: None)
     with pytest.raises(druthers.DruthersError, match=r"pip install '\.\[survey\]'"):
         druthers.serve("items.csv")
-
-
-def test_a_second_server_does_not_withdraw_the_firsts_questions(site):
-    first = site(SIX[:2])
-    person = first.join()
-    waiting = first.question(person)
-    site(SIX[1:])
-    assert first.answer(person, waiting["id"], "a").status_code == 200
 
 
 def test_types_do_not_come_from_the_systems_registry(site, monkeypatch):

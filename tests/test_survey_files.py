@@ -7,6 +7,7 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import ExitStack, closing
+from hashlib import sha256
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,7 @@ from surveys import AGE, ATTRIBUTES, SIX, Site
 
 import druthers
 from druthers.survey.refitting import Plan
+from druthers.survey.schema import SCHEMA_VERSION
 from druthers.survey.store import Store, remembered
 from druthers.survey.study_file import read_study
 from druthers.survey.words import WORDS
@@ -110,9 +112,8 @@ def test_a_harmless_change_reaches_interviews_under_way(field, tmp_path):
     site = field(STUDY)
     site.interview(finished := site.join())
     site.interview(midway := site.join(), until=1)
-    site = field(
-        'prompt = "Now?"\n' + STUDY.replace("= 2", "= 3").replace('"old"', '"old", "older"')
-    )
+    changed = STUDY.replace("= 2", "= 3").replace('"old"', '"old", "older"')
+    site = field(f'prompt = "Now?"\n{changed}', reword=True)
     assert site.question(midway)["prompt"] == "Now?"
     assert [site.interview(person)["answered"] for person in (finished, midway)] == [2, 3]
     (tmp_path / "items.csv").write_text("item\ni0\ni1\n")
@@ -120,15 +121,43 @@ def test_a_harmless_change_reaches_interviews_under_way(field, tmp_path):
         druthers.serve(tmp_path / "items.csv", db=site.plan.db, port=0)
 
 
-def test_the_second_schema_still_opens(tmp_path):
-    path = Path(shutil.copy(FIXTURES / "survey-2.db", tmp_path))
+@pytest.mark.parametrize("schema", [2, 3])
+def test_a_studys_database_of_each_schema_opens(tmp_path, schema):
+    path = Path(shutil.copy(FIXTURES / f"survey-{schema}.db", tmp_path))
     exported = json.loads(druthers.export(path).to_json(orient="records"))
-    assert exported == json.loads((FIXTURES / "survey-2.json").read_text())
+    assert exported == json.loads((FIXTURES / f"survey-{schema}.json").read_text())
     with ExitStack() as stack:
         site = Site(Plan(path, remembered(path)), False, stack)
+        assert json.loads(druthers.export(path).to_json(orient="records")) == exported
+        assert site.question(site.join(id="finished"))["status"] == "complete"
         assert site.question("/api/respondents/young")["status"] == "screened_out"
         assert site.interview("/api/respondents/midway")["redirect"].endswith("done?pid=midway")
         assert site.interview(site.join(id="third"), "adult")["status"] == "quota_full"
+
+
+def test_a_migration_keeps_invitations_and_closing_but_not_the_id_of_someone_who_declined(tmp_path):
+    path = Path(shutil.copy(FIXTURES / "survey-2.db", tmp_path / "survey.db"))
+    codes = {"unused": "unused", "young": "young", "deleted": None, "unwilling": "unwilling"}
+    with closing(sqlite3.connect(path)) as database, database:
+        database.executescript("""
+            UPDATE survey SET is_closed = 1;
+            UPDATE sqlite_sequence SET seq = 70 WHERE name = 'questions';
+            INSERT INTO respondents (label, panel_id, status) VALUES ('r', 'unwilling', 'declined');
+        """)
+        rows = [(sha256(name.encode()).digest(), code) for name, code in codes.items()]
+        database.executemany("INSERT INTO invitations VALUES (?, ?)", rows)
+    assert "unwilling" not in druthers.export(path).to_csv()
+    with ExitStack() as stack:
+        site = Site(Plan(path, remembered(path)), False, stack)
+        assert site.summary()["closed"]
+        site.as_owner("closed", closed=False)
+        assert site.as_owner("invitations.csv").text.count("\n") == 3
+        assert site.question(site.join(id="unwilling"))["status"] == "declined"
+        assert site.interview(site.join(id="unused"), "adult", until=0)["id"] == 71
+    assert b"unwilling" not in path.read_bytes()
+    with closing(Store(path)) as store:
+        store.invite(list(codes))
+        assert list(filter(store.is_invited, codes)) == ["unused", "young"]
 
 
 #: Migrates a copy for each statement in turn, in a process that is killed as it comes to that one.
@@ -165,4 +194,4 @@ def test_a_migration_that_is_killed_at_any_statement_loses_nothing(tmp_path):
         with closing(Store(path)) as store:
             assert store.questions(store.respondent("midway").id)[-1].shown == ["tea", "=cocoa"]
         assert druthers.export(path).to_dict("records") == expected
-    assert versions.count(1) > 15 and versions.count(2) == 1
+    assert versions.count(1) > 15 and versions.count(SCHEMA_VERSION) == 1

@@ -156,6 +156,10 @@ def test_a_killed_server_keeps_every_acknowledged_answer_once(serve, tmp_path):
         assert len({reply.json()["id"] for reply in replies}) == 1
 
     port = httpx.URL(second.url).port
+    (tmp_path / "link.db").symlink_to("survey.db")
+    for name in ("survey.db", "link.db"):
+        with pytest.raises(druthers.InputError, match="Another server is using"):
+            druthers.serve(db=tmp_path / name, port=port)
     with pytest.raises(druthers.InputError, match="another --port"):
         druthers.serve(tmp_path / "items.csv", db=tmp_path / "other.db", port=port)
 

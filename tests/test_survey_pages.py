@@ -173,3 +173,18 @@ def test_the_owner_watches_closes_and_deletes(phone, field):
     expect(phone.get_by_role("status").first).to_have_text("The survey is closed.")
     phone.goto(f"{site.url}?pid=late")
     expect(phone.locator("#ending")).to_have_text("This survey is closed.")
+
+
+def test_an_old_link_opens_and_a_deleted_persons_page_does_not_rejoin(phone, field):
+    for name in ("first", "second", "third"):
+        site = field(f'{SIX}[panel]\nid = "{name}"')
+    phone.goto(f"{site.url}?first=p1")
+    expect(phone.locator(".choice")).to_have_count(2)
+    site.as_owner("delete", id="p1").raise_for_status()
+    for act in (phone.locator("#a").click, phone.reload):
+        act()
+        expect(phone.locator("#ending")).to_have_text("Your answers have been deleted.")
+        assert site.interviews().empty
+    phone.get_by_role("button", name="Start again").click()
+    expect(phone.locator(".choice")).to_have_count(2)
+    assert site.interviews().index.tolist() == ["p1"]

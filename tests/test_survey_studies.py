@@ -11,7 +11,7 @@ from threading import Barrier
 import numpy as np
 import pandas as pd
 import pytest
-from surveys import AGE, ATTRIBUTES, SIX, by_label
+from surveys import AGE, ATTRIBUTES, PANEL, SIX, by_label
 
 import druthers
 from druthers.cli import main
@@ -24,10 +24,6 @@ from druthers.survey.store import Question
 from druthers.survey.study import Study
 
 pytestmark = pytest.mark.filterwarnings("error::druthers.DruthersWarning", "ignore:.*too few to")
-ENDINGS = ("complete", "screened_out", "quota_full")
-PANEL = '[panel]\nid = "pid"\n' + "".join(
-    f'{name} = "https://panel.example/{name}?pid={{id}}"\n' for name in ENDINGS
-)
 
 
 def run(capsys, *arguments):
@@ -36,10 +32,6 @@ def run(capsys, *arguments):
     out, err = capsys.readouterr()
     assert stop.value.code == 0, err
     return out, err
-
-
-def interviews(site):
-    return druthers.export(site.plan.db, interviews=True).set_index("panel_id")
 
 
 def change(site, statement):
@@ -194,7 +186,7 @@ def test_nothing_is_asked_before_consent_or_after_a_screen_out(field):
     for name in ("unwilling", "child"):  # opening the link again is no second chance
         ending = site.question(site.join(id=name))
         assert ending["redirect"] == f"https://panel.example/screened_out?pid={name}"
-    people = interviews(site)
+    people = site.interviews()
     assert people["interview_status"].tolist() == ["declined", "screened_out"]
     assert (people["consented_at"] != "").tolist() == [False, True]
     with pytest.raises(druthers.InputError, match="no interview is complete"):
@@ -211,7 +203,7 @@ def test_an_id_has_one_interview_and_stays_text(field):
     assert site.question(phone) == site.question(site.join(id=odd)) == ending
     for link in ({}, {"id": " "}, {"id": ".."}, {"id": "a\nb"}, {"id": "x" * 201}):
         assert site.http.post("/api/respondents", json=link).json()["status"] == "bad_link"
-    assert interviews(site)["interview_answers"].to_dict() == {odd: 2}
+    assert site.interviews()["interview_answers"].to_dict() == {odd: 2}
     assert f",'{odd}," in site.as_owner("interviews.csv").text
 
 
@@ -239,25 +231,25 @@ def test_only_invitations_are_let_in(field, tmp_path):
         assert site.http.post("/api/respondents", json={"id": code}).status_code == status
 
 
-def test_quotas_hold_when_people_finish_at_once_on_two_servers(field):
+def test_quotas_hold_when_people_finish_at_once(field):
     quotas = '[[quota]]\nlimit = 7\n[[quota]]\nlimit = 3\nwhen = { age = "young" }\n'
-    sites = [field(f"questions = 1\n{SIX}{AGE}{quotas}{PANEL}") for _ in range(2)]
+    site = field(f"questions = 1\n{SIX}{AGE}{quotas}{PANEL}")
     together = Barrier(16)
 
     def finish(number):
-        site, age = sites[number % 2], "young" if number < 10 else "old"
+        age = "young" if number < 10 else "old"
         site.interview(person := site.join(id=f"p{number}"), age, until=0)
         together.wait(60)
         return age, site.interview(person)["status"]
 
     with ThreadPoolExecutor(together.parties) as pool:
         told = list(pool.map(finish, range(together.parties)))
-    people = interviews(sites[0]).loc[[f"p{number}" for number in range(together.parties)]]
+    people = site.interviews().loc[[f"p{number}" for number in range(together.parties)]]
     assert list(zip(people["age"], people["interview_status"], strict=True)) == told
     complete = Counter(age for age, status in told if status == "complete")
     assert complete.total() == 7 and complete["young"] <= 3
-    assert [quota["complete"] for quota in sites[1].summary()["quotas"]] == [7, complete["young"]]
-    assert "quota_full" in sites[0].question(sites[0].join(id="late"))["redirect"]
+    assert [quota["complete"] for quota in site.summary()["quotas"]] == [7, complete["young"]]
+    assert "quota_full" in site.question(site.join(id="late"))["redirect"]
 
 
 def test_a_full_quota_turns_away_only_its_own_people(field):
@@ -279,7 +271,7 @@ def test_speeders_and_drop_outs_are_told_by_the_clock(field, tmp_path, capsys):
     change(site, f"UPDATE respondents SET started_at = {long_ago} WHERE panel_id = 'gone'")
     change(site, f"UPDATE questions SET asked_at = {long_ago}, answered_at = {long_ago}")
     site.join(id="new")
-    people, summary = interviews(site), site.summary()
+    people, summary = site.interviews(), site.summary()
     assert people["seconds_per_question"]["a"] == pytest.approx(9, abs=0.01)
     assert people.index[people["speeder"]].tolist() == ["quick"] and summary["speeders"] == 1
     counts = [summary["interviews"][name] for name in ("complete", "dropped_out", "under_way")]
@@ -289,12 +281,12 @@ def test_speeders_and_drop_outs_are_told_by_the_clock(field, tmp_path, capsys):
     assert "Kept 1 speeder" in run(capsys, "fit", path)[1]
     assert "12 answers, 4 people" in run(capsys, "fit", path, "--where", "speeder=false")[1]
     site = field(f"questions = 3\nspeeder_seconds = 5\nuse_unfinished = true\n{SIX}{PANEL}")
-    assert interviews(site)["speeder"].sum() == 2
+    assert site.interviews()["speeder"].sum() == 2
     assert "16 answers, 6 people" in str(druthers.fit(druthers.export(site.plan.db), threads=1))
 
 
 def test_a_closed_survey_takes_nothing_until_it_is_opened(field):
-    site = field(text := f"{SIX}{PANEL}")
+    site = field(text := f'{SIX}[panel]\nid = "pid"')
     step = site.interview(person := site.join(id="midway"), until=1)
     site.as_owner("closed", closed=True)
     site = field(text)
@@ -305,13 +297,14 @@ def test_a_closed_survey_takes_nothing_until_it_is_opened(field):
     assert site.http.post(f"{person}/answers", json=reply).status_code == 409
     site.as_owner("closed", closed=False)
     assert site.question(person) == step
+    assert site.summary()["turned_away"] == 1 and "id" in site.question(site.join(id="late"))
 
 
 def test_deleting_a_person_leaves_no_trace(field, tmp_path):
     site = field(f"questions = 3\n{SIX}{PANEL}", ready=True)
     for name in ("stays", "forget-me"):
         site.interview(person := site.join(id=name))
-    before, label = druthers.export(site.plan.db), interviews(site)["user"]["forget-me"]
+    before, label = druthers.export(site.plan.db), site.interviews()["user"]["forget-me"]
     assert site.refit()["fitted_answers"] == 6
     assert [site.as_owner("delete", id="forget-me").status_code for _ in range(2)] == [200, 404]
     assert site.summary()["ranking"] == []

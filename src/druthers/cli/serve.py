@@ -40,6 +40,9 @@ def run(
     questions: Annotated[
         int | None, typer.Option(metavar="N", help="For each respondent. At first, 20.")
     ] = None,
+    reword: Annotated[
+        bool, typer.Option("--reword", help="A new prompt asks the same: keep the old answers.")
+    ] = False,
     hide_labels: Annotated[
         bool | None,
         typer.Option("--hide-labels/--show-labels", help="Of items that have pictures."),
@@ -60,6 +63,7 @@ def run(
             model=model,
             prompt=prompt,
             questions=questions,
+            reword=reword,
             hide_labels=hide_labels,
             item_categorical=item_categorical or (),
             host=host,

@@ -40,7 +40,7 @@ class Background:
         self._plan, self._stopped = plan, threading.Event()
         self._process: subprocess.Popen[bytes] | None = None
         self._starting, self._knowing = threading.Lock(), threading.Lock()
-        self._erased = 0
+        self.erased = 0  # as `Store.erased`, when `forget` was last called
 
     def start(self) -> None:
         threading.Thread(target=self._supervise, daemon=True).start()
@@ -55,9 +55,9 @@ class Background:
     def forget(self, erased: int) -> None:
         """Someone was deleted: drop every fit that may hold their answers, made or under way."""
         with self._knowing:
-            self._erased = erased
+            self.erased = erased
             if self.knowledge is not None:
-                self.knowledge = at_start(self._plan, erased)
+                self.knowledge = at_start(self._plan.with_nobody())
 
     def _supervise(self) -> None:
         while True:
@@ -98,8 +98,8 @@ class Background:
             self._plan.warm_up()  # from the cache that the other process has just filled
         with self._knowing:
             known = self.knowledge
-            if message.erased < self._erased:
-                self.knowledge = known or at_start(self._plan, self._erased)
+            if message.erased < self.erased:
+                self.knowledge = known or at_start(self._plan.with_nobody())
             # A restarted process begins with nothing.
             elif known is None or message.answers or message.erased > known.erased:
                 self.knowledge, self.problem = message, None

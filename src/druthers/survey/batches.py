@@ -18,11 +18,16 @@ Job = Callable[[bool], Result]
 #: Once a batch has taken this many seconds, the rest of it hurries. That bounds everyone's wait
 #: when more people ask than the processor can choose questions for.
 _PATIENCE = 0.008
+_TIDY_AGAIN = 0.05  # seconds
 
 
 class Batches:
-    def __init__(self, transaction: Callable[[], AbstractContextManager[None]]) -> None:
-        self._transaction = transaction
+    def __init__(
+        self, transaction: Callable[[], AbstractContextManager[None]], tidy: Callable[[], bool]
+    ) -> None:
+        """`tidy` is called after each batch, and again until it says that it is done."""
+        self._transaction, self._tidy = transaction, tidy
+        self._tidying: asyncio.TimerHandle | None = None
         self._waiting: list[tuple[Job[Any], asyncio.Future[Any]]] = []
 
     async def run(self, job: Job[Result]) -> Result:
@@ -49,6 +54,13 @@ class Batches:
                 future.set_exception(outcome)
             else:
                 future.set_result(outcome)
+        self._tidy_up()
+
+    def _tidy_up(self) -> None:
+        if self._tidying:
+            self._tidying.cancel()
+        if not self._tidy():
+            self._tidying = asyncio.get_running_loop().call_later(_TIDY_AGAIN, self._tidy_up)
 
     def _outcome(self, job: Job[Any], hurry: bool) -> Any:
         try:

@@ -1,6 +1,7 @@
 """Taking a study into a database that may hold an earlier one's answers."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from math import comb
 from pathlib import Path
 
@@ -8,16 +9,18 @@ import pandas as pd
 
 from druthers.core.errors import InputError
 from druthers.core.wording import quoted, some
+from druthers.data.labels import spelling_keys
 from druthers.survey.items import Items
 from druthers.survey.store import Invitations, Store
 from druthers.survey.study import Study
 
 
-def adopt(store: Store, path: Path, study: Study, invitations: Invitations) -> None:
-    """Refuses, and changes nothing, if the answers so far would not mean what they meant."""
+def adopt(store: Store, path: Path, study: Study, invitations: Invitations, reword: bool) -> Study:
+    """The study as it is kept. Refuses if the answers so far would not mean what they meant."""
     with store.transaction():
-        old, answered = store.study(), sorted(store.times_shown(answered=True))
-        old = old or Study(Items(pd.Index(answered, dtype=str)))  # schema 1 kept no study
+        answered = sorted(store.times_shown(answered=True))
+        # Schema 1 kept no study.
+        old = store.study() or Study(Items(pd.Index(answered, dtype=str)), prompt=study.prompt)
         # A second survey in one folder would otherwise land in the first one's default database.
         if old.is_plain and answered and not study.places.keys() & set(answered):
             raise InputError(
@@ -35,12 +38,36 @@ def adopt(store: Store, path: Path, study: Study, invitations: Invitations) -> N
                 f"{path} has answers that this change would spoil: {'; '.join(spoiling)}. "
                 "Undo it, or give the new study a --db of its own."
             )
-        store.keep(study, starts_afresh=bool(spoiling))
+        reworded = [] if reword else list(_reworded(old, study))
+        if reworded and store.has_answers():
+            raise InputError(
+                f"{path} holds answers to another question: {'; '.join(reworded)}. Give a new "
+                "survey a --db of its own. If only the wording is new, add --reword (reword=True)."
+            )
+        if study.id_parameter and old.id_parameter:
+            names = dict.fromkeys(
+                [study.id_parameter, old.id_parameter, *old.earlier_id_parameters]
+            )
+            study = replace(study, earlier_id_parameters=list(names)[1:])
+        store.keep(study, starts_afresh=bool(spoiling or reworded))
+        if study.consent and study.consent.split() != old.consent.split():
+            store.ask_consent_again()
         store.invite(invitations)
         if old.is_plain:  # whose interviews may have no status yet
             asked = min(old.questions, study.questions, comb(len(study.places), 2))
             for respondent in store.unfinished_with(max(asked, 1)):
                 store.end(respondent, "complete")
+    return study
+
+
+def _reworded(old: Study, new: Study) -> Iterator[str]:
+    before = {each.name: each.question for each in old.background}
+    wordings = [
+        (before[each.name], each.question) for each in new.background if each.name in before
+    ]
+    for was, now in [(old.prompt, new.prompt), *wordings]:
+        if spelling_keys(pd.Index([was, now])).is_unique:
+            yield f"{was!r} is now {now!r}"
 
 
 def _spoiling(old: Study, new: Study, store: Store) -> Iterator[str]:

@@ -94,6 +94,8 @@ def _interviews(database: sqlite3.Connection, study: Study, prefix: str) -> pd.D
     """`prefix` goes before the names of the background questions."""
     seconds = "round(86400 * (julianday(ended_at) - julianday(started_at)), 1)"
     answers = "SELECT count(answer) FROM questions WHERE respondent = respondents.id"
+    consented = "SELECT 1 FROM respondents WHERE consented_at NOT NULL"
+    has_consent = study.consent or database.execute(consented).fetchone()
     columns: dict[str, tuple[str, type | str]] = {
         "user": ("label", str),
         "panel_id": ("coalesce(panel_id, '')", str),
@@ -105,7 +107,7 @@ def _interviews(database: sqlite3.Connection, study: Study, prefix: str) -> pd.D
         "seconds_per_question": ("pace", "float64"),
         "speeder": ("coalesce(pace < ?, 0)", "bool"),
         "excluded": (f"NOT {has_status(study.used_statuses)}", "bool"),
-        **({"consented_at": ("coalesce(began_at, '')", str)} if study.consent else {}),
+        **({"consented_at": ("coalesce(consented_at, '')", str)} if has_consent else {}),
         **({"design_version": ("version + 1", "Int64")} if study.design else {}),
     }
     fields = ", ".join(source for source, _ in columns.values())

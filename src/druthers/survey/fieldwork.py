@@ -46,10 +46,11 @@ def summary(survey: Survey) -> dict[str, Any]:
         fieldwork = {
             "closed": bool(one("SELECT is_closed FROM survey")),
             "interviews": counts,
+            "turned_away": one("SELECT turned_away FROM survey"),
             "dropped_after": sorted(dropped.items()),
             "speeders": one(_SPEEDERS, least_pace(database, study)),
             "median_seconds": one(_MEDIAN_SECONDS, counts["complete"] // 2),
-            "invitations": one("SELECT count(*) FROM invitations") if study.by_invitation else 0,
+            "invitations": one("SELECT count(code) FROM invitations") if study.by_invitation else 0,
         }
     quotas = [
         {
@@ -86,7 +87,7 @@ def invitations(survey: Survey) -> pd.DataFrame:
     """`id,status`, where the status of one that nobody has opened is "unused"."""
     query = """
         SELECT code, coalesce(status, 'unused')
-        FROM invitations LEFT JOIN respondents ON panel_id = code
+        FROM invitations LEFT JOIN respondents ON id_hash = hash
         WHERE code NOT NULL ORDER BY invitations.rowid
     """
     with reading(survey.path) as database:

@@ -1,8 +1,10 @@
 """The survey's pages and its JSON interface."""
 
+import asyncio
 import logging
 import secrets
 import sqlite3
+import time
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Literal
@@ -42,6 +44,7 @@ _PICTURE_HEADERS = {
     ),
     "Cache-Control": "private, max-age=3600",
 }
+_SCRUB_PATIENCE = 2.0  # seconds that a deletion's reply waits for the database's readers
 _log = logging.getLogger("druthers.survey")
 
 
@@ -91,8 +94,9 @@ def make_app(survey: Survey, secret: str) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.add_middleware(Guard)
-    _add_interviews(app, survey)
-    app.include_router(_owner(survey, secret), prefix="/api/owner")
+    batches = Batches(lambda: survey.store.transaction(), lambda: survey.tidy())
+    _add_interviews(app, survey, batches)
+    app.include_router(_owner(survey, secret, batches), prefix="/api/owner")
     page = cache(lambda: _respondent_page(survey.study))
 
     @app.api_route("/static/{name}", methods=["GET", "HEAD"])
@@ -148,7 +152,7 @@ def _respondent_page(study: Study) -> str:
     text = Path(__file__).with_name("respondent.html").read_text("utf-8")
     settings = {
         "words": WORDS | study.words,
-        "id_parameter": study.id_parameter,
+        "id_parameters": list(filter(None, [study.id_parameter, *study.earlier_id_parameters])),
         "own_ranking": study.own_ranking,
         "shared_device": study.shared_device,
     }
@@ -156,9 +160,8 @@ def _respondent_page(study: Study) -> str:
     return template.render(study=study, settings=settings, words=settings["words"])
 
 
-def _add_interviews(app: FastAPI, survey: Survey) -> None:
+def _add_interviews(app: FastAPI, survey: Survey, batches: Batches) -> None:
     """These run on the event loop, which alone touches the survey's store."""
-    batches = Batches(lambda: survey.store.transaction())
 
     @app.get("/api/respondents/{token}/question")
     async def question(token: str) -> Response:
@@ -172,8 +175,8 @@ def _add_interviews(app: FastAPI, survey: Survey) -> None:
 
     @app.post("/api/respondents")
     async def join(body: _Link | None = None) -> Response:
-        token = await batches.run(lambda _: survey.join(body.id if body else None))
-        return JSONResponse({"token": token})
+        reply = await batches.run(lambda _: survey.join(body.id if body else None))
+        return JSONResponse(reply, 200 if "token" in reply else 403)
 
     @app.post("/api/respondents/{token}/begin")
     async def begin(token: str, body: _Beginning) -> Response:
@@ -190,7 +193,7 @@ def _add_interviews(app: FastAPI, survey: Survey) -> None:
         return JSONResponse(await batches.run(lambda _: survey.own_ranking(token)))
 
 
-def _owner(survey: Survey, secret: str) -> APIRouter:
+def _owner(survey: Survey, secret: str, batches: Batches) -> APIRouter:
     async def check(authorization: Annotated[str, Header()] = "") -> None:
         if not secrets.compare_digest(authorization.encode(), f"Bearer {secret}".encode()):
             raise HTTPException(
@@ -229,7 +232,28 @@ def _owner(survey: Survey, secret: str) -> APIRouter:
 
     @router.post("/delete")
     async def delete(body: _Person) -> Response:
-        survey.erase(body.id)
-        return JSONResponse({"deleted": True})
+        in_model = await batches.run(lambda _: survey.erase(body.id))
+        deadline = time.monotonic() + _SCRUB_PATIENCE
+        while not survey.store.is_scrubbed and time.monotonic() < deadline:
+            await asyncio.sleep(0.02)
+        return JSONResponse({"deleted": True, "detail": _what_is_left(survey, in_model)})
 
     return router
+
+
+def _what_is_left(survey: Survey, in_model: list[str]) -> str:
+    sentences = ["Deleted."]
+    if not survey.store.is_scrubbed:
+        sentences.append(
+            "Their bytes leave the database's file as soon as no other program is reading it, "
+            "and the disk has room to rewrite it."
+        )
+    if in_model:
+        sentences.append("The starting model's answers are now used without theirs.")
+    if in_model and survey.study.model:
+        file = str(survey.study.model)
+        sentences.append(
+            "To take them out of its file too, run in Python: "
+            f"druthers.load({file!r}).without({in_model!r}).save({file!r})"
+        )
+    return " ".join(sentences)

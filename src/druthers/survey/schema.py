@@ -9,8 +9,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from druthers.core.errors import InputError
+from druthers.survey.ids import digest, salted
 
-SCHEMA_VERSION = 2
+SCHEMA_VERSION = 3
 NOW = "strftime('%Y-%m-%dT%H:%M:%fZ', 'now')"
 _APPLICATION_ID = int.from_bytes(b"drut")
 _TABLES = f"""
@@ -18,32 +19,38 @@ PRAGMA application_id = {_APPLICATION_ID};
 PRAGMA user_version = {SCHEMA_VERSION};
 CREATE TABLE survey (  -- one row
     study TEXT,  -- JSON
-    edition INTEGER NOT NULL DEFAULT 0,  -- rises when earlier questions no longer fit the study
     is_closed INTEGER NOT NULL DEFAULT 0,
-    erased INTEGER NOT NULL DEFAULT 0,  -- how many people have been deleted
-    scrubbed INTEGER NOT NULL DEFAULT 0  -- of whom so many have left no bytes in the file
+    turned_away INTEGER NOT NULL DEFAULT 0,  -- visits that found it closed, and may come again
+    salt BLOB NOT NULL DEFAULT (randomblob(16))  -- of the hashes of IDs and labels
 );
 INSERT INTO survey DEFAULT VALUES;
 CREATE TABLE respondents (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     label TEXT NOT NULL UNIQUE,
-    panel_id TEXT UNIQUE,
+    id_hash BLOB UNIQUE,
+    panel_id TEXT,  -- NULL until they give any consent that is asked for
     status TEXT NOT NULL DEFAULT 'unfinished',
     background TEXT NOT NULL DEFAULT '{{}}',  -- JSON
     version INTEGER,  -- of the design, from 0
     started_at TEXT DEFAULT ({NOW}),
-    began_at TEXT,  -- when they passed the introduction, and gave any consent
+    began_at TEXT,  -- when they passed the introduction; NULL again if the consent changes
+    consented_at TEXT,
+    has_old_page INTEGER NOT NULL DEFAULT 0,  -- from before the consent changed
     ended_at TEXT,
     pace REAL  -- the median seconds over a question, once they have answered all
 );
 CREATE INDEX by_status ON respondents (status, background);
 CREATE TABLE tokens (  -- one for each device
     hash BLOB PRIMARY KEY,
-    respondent INTEGER NOT NULL REFERENCES respondents
+    respondent INTEGER REFERENCES respondents,  -- NULL once deleted, so that a page can be told
+    masked_id BLOB  -- for the redirect; only the token's holder can read it
+) WITHOUT ROWID;
+CREATE TABLE erased (  -- labels and IDs whose answers must not come back with a starting model
+    hash BLOB PRIMARY KEY
 ) WITHOUT ROWID;
 CREATE TABLE invitations (
     hash BLOB PRIMARY KEY,
-    code TEXT  -- NULL once its person has been deleted, which keeps it from being used again
+    code TEXT  -- NULL once its person has declined or been deleted, so that it is not added again
 );
 CREATE TABLE questions (
     id INTEGER PRIMARY KEY AUTOINCREMENT,  -- a withdrawn question's id is never used again
@@ -61,9 +68,9 @@ ALTER TABLE questions RENAME TO first_questions;
 ALTER TABLE respondents RENAME TO first_respondents;
 {_TABLES}
 INSERT INTO respondents (id, label, started_at)
-    SELECT id, label, (SELECT min(asked_at) FROM first_questions WHERE respondent = own.id)
-    FROM first_respondents AS own;
-INSERT INTO tokens SELECT token_hash, id FROM first_respondents;
+    SELECT id, label, (SELECT min(asked_at) FROM first_questions WHERE respondent = old.id)
+    FROM first_respondents AS old;
+INSERT INTO tokens (hash, respondent) SELECT token_hash, id FROM first_respondents;
 INSERT INTO sqlite_sequence
     SELECT 'questions', seq FROM sqlite_sequence WHERE name = 'first_questions';
 INSERT INTO questions
@@ -72,14 +79,38 @@ INSERT INTO questions
 DROP TABLE first_questions;
 DROP TABLE first_respondents;
 """
+_SECOND_TABLES = ("questions", "tokens", "invitations", "respondents", "survey")
+_FROM_SECOND = f"""
+DROP INDEX by_status;
+{"".join(f"ALTER TABLE {name} RENAME TO second_{name};" for name in _SECOND_TABLES)}
+{_TABLES}
+UPDATE survey SET (study, is_closed) = (SELECT study, is_closed FROM second_survey);
+INSERT INTO sqlite_sequence SELECT replace(name, 'second_', ''), seq FROM sqlite_sequence;
+INSERT INTO respondents
+    SELECT id, label, CASE WHEN panel_id NOT NULL THEN salted(salt, digest(panel_id)) END, panel_id,
+        status, background, version, started_at, began_at,
+        CASE WHEN json_extract(study, '$.consent') != '' THEN began_at END, 0, ended_at, pace
+    FROM second_respondents, survey;
+INSERT INTO tokens (hash, respondent) SELECT hash, respondent FROM second_tokens;
+INSERT INTO invitations
+    SELECT salted(salt, hash), code FROM second_invitations AS old, survey ORDER BY old.rowid;
+INSERT INTO questions SELECT * FROM second_questions;
+UPDATE invitations SET code = NULL
+    WHERE hash IN (SELECT id_hash FROM respondents WHERE status = 'declined');
+UPDATE respondents SET panel_id = NULL WHERE status = 'declined';
+{"".join(f"DROP TABLE second_{name};" for name in _SECOND_TABLES)}
+"""
+_MIGRATIONS = {1: _FROM_FIRST, 2: _FROM_SECOND}
 
 
 def make_current(database: sqlite3.Connection, path: Path) -> None:
     """In one transaction, so a process that is killed leaves the database as it was."""
     if not database.execute("SELECT 1 FROM sqlite_master").fetchone():
         database.executescript(f"BEGIN IMMEDIATE; {_TABLES} COMMIT;")
-    if _version(database, path) == 1:
-        database.executescript(f"BEGIN IMMEDIATE; {_FROM_FIRST} COMMIT;")
+    if migration := _MIGRATIONS.get(_version(database, path)):
+        database.create_function("digest", 1, digest)
+        database.create_function("salted", 2, salted)
+        database.executescript(f"BEGIN IMMEDIATE; {migration} COMMIT;")
 
 
 @contextmanager

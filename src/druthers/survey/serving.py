@@ -21,6 +21,7 @@ from druthers.core.features import EQUALS
 from druthers.core.notices import warn
 from druthers.core.wording import counted, some
 from druthers.data import Source
+from druthers.survey.access import only_server
 from druthers.survey.items import PICTURE_TYPES, Items, read_items
 from druthers.survey.refitting import Plan
 from druthers.survey.store import Invitations, remembered
@@ -38,6 +39,7 @@ def serve(
     model: Model | str | PathLike[str] | None = None,
     prompt: str | None = None,
     questions: int | None = None,
+    reword: bool = False,
     hide_labels: bool | None = None,
     item_categorical: Sequence[str] = (),
     host: str = "127.0.0.1",
@@ -53,12 +55,14 @@ def serve(
         model: A fitted model to start from. Without `items`, its own are asked about.
         prompt: The question's wording. At first it is "Which do you prefer?".
         questions: How many each respondent is asked. At first it is 20.
+        reword: A new prompt asks the same as the one that `db` has answers to, so keep them
+            together. Without it, such a prompt is refused.
         hide_labels: Show an item that has a picture by its picture alone.
         item_categorical: Columns of `items` whose numbers are codes, not amounts.
         host: The address to listen on. "0.0.0.0" lets other computers in.
         port: 0 takes any free one.
     """
-    if not (find_spec("fastapi") and find_spec("uvicorn")):
+    if not (all(map(find_spec, ("fastapi", "filelock", "uvicorn")))):
         raise DruthersError(
             "The survey needs the extra 'survey'. In druthers' folder, run: pip install '.[survey]'"
         )
@@ -80,8 +84,9 @@ def serve(
 
     with (
         suppress(KeyboardInterrupt),
+        only_server(path),
         listen(host, port) as listener,
-        closing(Survey(plan, np.random.default_rng(), invitations)) as survey,
+        closing(Survey(plan, np.random.default_rng(), invitations, reword)) as survey,
         threadpool_limits(1),  # BLAS's threads only slow down a person's small matrices
         ExitStack() as stack,
     ):
@@ -100,6 +105,8 @@ def serve(
         ]
         if study.by_invitation:
             lines.append("The invitations' links are on the page of results.")
+        elif study.id_parameter:
+            lines.append("Each person's link needs their own ID in place of the word ID.")
         if was_closed:
             lines.append("The survey is closed. The page of results can open it again.")
         print("\n".join(lines), flush=True)

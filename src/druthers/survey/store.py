@@ -1,24 +1,23 @@
 """The survey's SQLite database. A write is on disk when its outermost transaction ends."""
 
-import hashlib
 import json
 import secrets
 import sqlite3
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from druthers.storage.atomic import check_writable
-from druthers.storage.locking import locked
-from druthers.storage.suffixes import check_suffix
+from druthers.data import labels
+from druthers.survey.access import check_database_path, make_private
+from druthers.survey.ids import digest, masked, salted
 from druthers.survey.schema import NOW, explained, make_current, reading
 from druthers.survey.study import Answer, Shown, Status, Study
 
 #: The IDs that may take part, or how many to make up.
 Invitations = Sequence[str] | int
-_LONGEST_ID = 200
-_RESPONDENT = "id, panel_id, status, background, version, began_at IS NOT NULL"
+_REST_AFTER_FAILED_REWRITE = 30.0  # seconds; it needs as much free space as the file takes
 
 
 class Question(NamedTuple):
@@ -29,41 +28,42 @@ class Question(NamedTuple):
 
 class Respondent(NamedTuple):
     id: int
-    panel_id: str | None
+    panel_id: str | None  # from their token, if it is not stored
     status: Status
     background: dict[str, str]
     version: int | None
     has_begun: bool
-
-
-def is_id(text: str) -> bool:
-    """Dots alone would, in the path of an address, lead to another page."""
-    return len(text) <= _LONGEST_ID and text.isprintable() and bool(text.strip(". "))
+    has_old_page: bool
 
 
 class Store:
     """One connection, for one thread at a time."""
 
     def __init__(self, path: Path) -> None:
-        check_writable(path)
+        check_database_path(path)
+        path = path.resolve()
         if not path.exists():
-            check_suffix(path, "an SQLite database", ".db", ".sqlite", ".sqlite3")
-        self._folder = path.resolve().parent
-        with locked(path), explained(path):  # two servers may start at once
+            path.touch(0o600)  # SQLite gives its other files the same mode
+        self._folder = path.parent
+        with explained(path):
             self._database = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
             try:
                 self._database.executescript("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON")
                 make_current(self._database, path)
+                make_private(path)
                 # With a write-ahead log, readers and the writer never wait for each other.
                 self._run("PRAGMA journal_mode = WAL")
-                self._edition = self._one("SELECT edition FROM survey")
-                self.scrub()
+                self._salt = self._one("SELECT salt FROM survey")
             except BaseException:
                 self._database.close()
                 raise
+        self._needs_scrub()  # the last server may have stopped before it could
 
     def close(self) -> None:
         self._database.close()
+
+    def _hash(self, name: str) -> bytes:
+        return salted(self._salt, digest(name))
 
     def _run(self, statement: str, *values: object) -> list[Any]:
         return self._database.execute(statement, values).fetchall()
@@ -95,14 +95,17 @@ class Store:
         if starts_afresh:
             self._run("DELETE FROM questions WHERE answer IS NULL")
             self._run("UPDATE respondents SET version = NULL")
-            self._run("UPDATE survey SET edition = edition + 1")
-        self._edition = self._one("SELECT edition FROM survey")
+
+    def ask_consent_again(self) -> None:
+        """Of those under way."""
+        change = "UPDATE respondents SET began_at = NULL, has_old_page = 1"
+        self._run(f"{change} WHERE status = 'unfinished'")
 
     def is_closed(self) -> bool:
-        is_closed, edition = self._run("SELECT is_closed, edition FROM survey")[0]
-        if edition != self._edition:
-            raise sqlite3.OperationalError("another server has changed the study")
-        return bool(is_closed)
+        return bool(self._one("SELECT is_closed FROM survey"))
+
+    def count_turned_away(self) -> None:
+        self._run("UPDATE survey SET turned_away = turned_away + 1")
 
     def set_closed(self, is_closed: bool) -> None:
         self._run("UPDATE survey SET is_closed = ?", is_closed)
@@ -113,41 +116,79 @@ class Store:
             more = invitations - self._one("SELECT count(*) FROM invitations")
             invitations = [f"i{secrets.token_hex(10)}" for _ in range(more)]
         else:
-            used = "SELECT panel_id FROM respondents WHERE panel_id NOT NULL"
-            self._run(f"DELETE FROM invitations WHERE code NOT NULL AND code NOT IN ({used})")
-        rows = ((_hash(code), code) for code in invitations)
+            used = "SELECT id_hash FROM respondents WHERE id_hash NOT NULL"
+            self._run(f"DELETE FROM invitations WHERE code NOT NULL AND hash NOT IN ({used})")
+        rows = ((self._hash(code), code) for code in invitations)
         self._database.executemany("INSERT OR IGNORE INTO invitations VALUES (?, ?)", rows)
 
     def is_invited(self, panel_id: str) -> bool:
-        return bool(self._one("SELECT code FROM invitations WHERE hash = ?", _hash(panel_id)))
+        return bool(self._one("SELECT code FROM invitations WHERE hash = ?", self._hash(panel_id)))
 
     def has_interview(self, panel_id: str) -> bool:
-        return bool(self._one("SELECT 1 FROM respondents WHERE panel_id = ?", panel_id))
+        return bool(self._one("SELECT 1 FROM respondents WHERE id_hash = ?", self._hash(panel_id)))
 
     def add_respondent(self, panel_id: str | None = None) -> str:
-        """A new token, for this ID's interview if it has one.
+        """A new token, for this ID's interview if it has one. Only `identify` stores the ID.
 
-        Only its hash is kept, so a copy of the database gives nobody a token.
+        Only the token's hash is kept, so a copy of the database gives nobody a token.
         """
         token = secrets.token_urlsafe(24)
+        id_hash = panel_id and self._hash(panel_id)
         with self.transaction():
-            known = self._one("SELECT id FROM respondents WHERE panel_id = ?", panel_id)
+            known = self._one("SELECT id FROM respondents WHERE id_hash = ?", id_hash)
             if known is None:
                 # Random labels keep people apart when several surveys' answers are put together.
-                values = f"r{secrets.token_hex(6)}", panel_id
-                self._run("INSERT INTO respondents (label, panel_id) VALUES (?, ?)", *values)
+                values = f"r{secrets.token_hex(6)}", id_hash
+                self._run("INSERT INTO respondents (label, id_hash) VALUES (?, ?)", *values)
                 known = self._one("SELECT last_insert_rowid()")
-            self._run("INSERT INTO tokens VALUES (?, ?)", _hash(token), known)
+            self._keep_token(token, known, panel_id)
         return token
 
+    def _keep_token(self, token: str, respondent: int, panel_id: str | None) -> None:
+        masked_id = panel_id and masked(panel_id.encode(), token)
+        self._run("REPLACE INTO tokens VALUES (?, ?, ?)", digest(token), respondent, masked_id)
+
     def respondent(self, token: str) -> Respondent | None:
-        query = f"SELECT {_RESPONDENT} FROM tokens JOIN respondents ON id = respondent"
-        for own in map(Respondent._make, self._run(f"{query} WHERE hash = ?", _hash(token))):
-            return own._replace(background=json.loads(str(own.background)))
+        query = """SELECT masked_id, id, panel_id, status, background, version, began_at NOT NULL,
+            has_old_page FROM tokens JOIN respondents ON id = respondent WHERE hash = ?"""
+        for masked_id, *row in self._run(query, digest(token)):
+            person = Respondent(*row)
+            panel_id = person.panel_id or (masked_id and masked(masked_id, token).decode())
+            return person._replace(panel_id=panel_id, background=json.loads(str(person.background)))
         return None
 
-    def begin(self, respondent: int) -> None:
+    def has_token(self, token: str) -> bool:
+        """Even if its respondent has been deleted."""
+        return bool(self._one("SELECT 1 FROM tokens WHERE hash = ?", digest(token)))
+
+    def identify(self, person: Respondent) -> None:
+        change = "UPDATE respondents SET panel_id = ? WHERE id = ? AND panel_id IS NULL"
+        if person.panel_id:
+            self._run(change, person.panel_id, person.id)
+
+    def renew_page(self, respondent: int) -> None:
+        self._run("UPDATE respondents SET has_old_page = 0 WHERE id = ?", respondent)
+
+    def begin(self, respondent: int, consents: bool) -> None:
         self._run(f"UPDATE respondents SET began_at = {NOW} WHERE id = ?", respondent)
+        if consents:
+            self._run("UPDATE respondents SET consented_at = began_at WHERE id = ?", respondent)
+
+    def decline(self, person: Respondent, token: str) -> None:
+        """Leaves of them only that they declined, and the hash that keeps their ID from a retry."""
+        query = "SELECT label, panel_id, id_hash FROM respondents WHERE id = ?"
+        ((label, stored_id, id_hash),) = self._run(query, person.id)
+        history = self.questions(person.id)
+        if any(question.answer for question in history):
+            self._mark_erased([label, stored_id])
+        if stored_id or history or person.background:  # from before they were asked
+            self._needs_scrub()
+        self._withdraw_invitation(id_hash)
+        self._keep_token(token, person.id, person.panel_id)  # one of schema 2 has no masked ID
+        self._run("DELETE FROM questions WHERE respondent = ?", person.id)
+        blank = "panel_id = NULL, background = '{}', version = NULL, consented_at = NULL"
+        self._run(f"UPDATE respondents SET {blank} WHERE id = ?", person.id)
+        self.end(person.id, "declined")
 
     def set_background(self, respondent: int, background: Mapping[str, str]) -> None:
         text = json.dumps(background, sort_keys=True, ensure_ascii=False)
@@ -207,29 +248,72 @@ class Store:
         return dict(self._run(f"{query} {'WHERE answer NOT NULL' * answered} GROUP BY value"))
 
     def erased(self) -> int:
-        return int(self._one("SELECT erased FROM survey"))
+        """Rises with each deletion."""
+        return int(self._one("SELECT count(*) FROM erased"))
 
-    def erase(self, name: str) -> bool:
-        """Delete the person with this panel ID or label, if there is one. Then `scrub`."""
-        query = "SELECT id, panel_id FROM respondents WHERE ? IN (panel_id, label)"
-        with self.transaction():
-            for respondent, panel_id in self._run(f"{query} ORDER BY label = ?", name, name)[:1]:
-                self._run("DELETE FROM questions WHERE respondent = ?", respondent)
-                self._run("DELETE FROM tokens WHERE respondent = ?", respondent)
-                self._run("DELETE FROM respondents WHERE id = ?", respondent)
-                self._run("UPDATE invitations SET code = NULL WHERE code = ?", panel_id)
-                self._run("UPDATE survey SET erased = erased + 1")
-                return True
-        return False
+    def was_erased(self, name: str) -> bool:
+        return bool(self._one("SELECT 1 FROM erased WHERE hash = ?", self._hash(labels(name)[0])))
+
+    def knows(self, name: str) -> bool:
+        is_label = self._one("SELECT 1 FROM respondents WHERE label = ?", name)
+        return bool(is_label) or self.has_interview(name) or self.is_invited(name)
+
+    def erase(self, name: str) -> list[str]:
+        """Delete all that is under this ID or label. Gives the labels that a model may know."""
+        query = """SELECT id, label, panel_id, id_hash FROM respondents
+            WHERE id_hash = ?1 OR label = ?2 ORDER BY label = ?2 LIMIT 1"""
+        names, id_hash = [name], self._hash(name)
+        if rows := self._run(query, id_hash, name):
+            ((respondent, label, panel_id, id_hash),) = rows
+            names += [label, panel_id]
+            self._run("DELETE FROM questions WHERE respondent = ?", respondent)
+            orphan = "UPDATE tokens SET respondent = NULL, masked_id = NULL WHERE respondent = ?"
+            self._run(orphan, respondent)
+            self._run("DELETE FROM respondents WHERE id = ?", respondent)
+            self._run("INSERT OR IGNORE INTO erased VALUES (?)", id_hash)
+        self._withdraw_invitation(id_hash)
+        self._needs_scrub()
+        return self._mark_erased(names)
+
+    def _mark_erased(self, names: Iterable[str | None]) -> list[str]:
+        as_fitted: list[str] = labels(filter(None, names)).unique().tolist()
+        for name in as_fitted:
+            self._run("INSERT OR IGNORE INTO erased VALUES (?)", self._hash(name))
+        return as_fitted
+
+    def _withdraw_invitation(self, id_hash: bytes | None) -> None:
+        self._run("UPDATE invitations SET code = NULL WHERE hash = ? AND code NOT NULL", id_hash)
+        if self._one("SELECT changes()"):
+            self._needs_scrub()
+
+    def _needs_scrub(self) -> None:
+        self.is_scrubbed = False
+        self._rewrite_after: float | None = 0.0  # None once the file has been rewritten
 
     def scrub(self) -> None:
-        """Rewrite the file and empty its log, since both keep the bytes of deleted rows."""
-        if (erased := self._one("SELECT erased FROM survey WHERE erased > scrubbed")) is None:
-            return
-        self._run("VACUUM")
-        if self._one("PRAGMA wal_checkpoint(TRUNCATE)"):
-            raise sqlite3.OperationalError("another program is reading it")
-        self._run("UPDATE survey SET scrubbed = ?", erased)
+        """Try to rewrite the file and empty its log, since both keep the bytes of deleted rows.
+
+        It does not wait for a reader, who keeps the log in use. `is_scrubbed` says how it went.
+        """
+        with suppress(sqlite3.OperationalError):
+            if self._rewrite_after is not None:
+                if time.monotonic() < self._rewrite_after:
+                    return
+                self._rewrite_after = time.monotonic() + _REST_AFTER_FAILED_REWRITE
+                self._run("VACUUM")
+                self._rewrite_after = None
+            patience = self._one("PRAGMA busy_timeout")
+            self._run("PRAGMA busy_timeout = 0")
+            try:
+                self.is_scrubbed = not self._one("PRAGMA wal_checkpoint(TRUNCATE)")
+            finally:
+                self._run(f"PRAGMA busy_timeout = {patience}")
+
+
+def erased_among(database: sqlite3.Connection, users: Iterable[str]) -> list[str]:
+    (salt,) = database.execute("SELECT salt FROM survey").fetchone()
+    erased = {hashed for (hashed,) in database.execute("SELECT hash FROM erased")}
+    return [user for user in users if salted(salt, digest(user)) in erased]
 
 
 def study_in(database: sqlite3.Connection, folder: Path) -> Study | None:
@@ -252,7 +336,7 @@ def has_status(statuses: Sequence[Status]) -> str:
 def remembered(path: Path) -> Study | None:
     if not (path.is_file() and path.stat().st_size):
         return None
-    with locked(path), reading(path) as database:  # another server may be making it
+    with reading(path) as database:
         return study_in(database, path.resolve().parent)
 
 
@@ -265,16 +349,12 @@ def totals(path: Path) -> tuple[int, int]:
 
 
 def usable(path: Path, study: Study) -> tuple[int, int]:
-    """How many people have been deleted, and how many answers there are to fit."""
+    """As `Store.erased`, and how many answers there are to fit."""
     query = f"""
-        SELECT (SELECT erased FROM survey), count(answer)
+        SELECT (SELECT count(*) FROM erased), count(answer)
         FROM respondents JOIN questions ON respondents.id = respondent
         WHERE {has_status(study.used_statuses)}
     """
     with reading(path) as database:
         erased, answers = database.execute(query).fetchone()
     return erased, answers
-
-
-def _hash(token: str) -> bytes:
-    return hashlib.sha256(token.encode()).digest()

@@ -74,6 +74,7 @@ class Study:
     use_unfinished: bool = True
     speeder_seconds: float | None = None
     id_parameter: str = ""
+    earlier_id_parameters: list[str] = field(default_factory=list)  # in links already sent
     by_invitation: bool = False
     redirects: dict[str, str] = field(default_factory=dict)
 
@@ -93,6 +94,8 @@ class Study:
         """Panels know three endings, so the two others go where the nearest one does."""
         nearest = {"declined": "screened_out", "closed": "quota_full"}.get(ending, ending)
         address = self.redirects.get(nearest)
+        if address and "{id}" in address and not panel_id:  # a migration dropped the ID
+            return None
         return address and address.replace("{id}", quote(panel_id or "", safe=""))
 
     def to_json(self, folder: Path) -> str:

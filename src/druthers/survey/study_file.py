@@ -17,10 +17,11 @@ from druthers.data.formats import load
 from druthers.data.labels import heading, spelling_keys
 from druthers.data.plans import MOST_ALTERNATIVES, read_bans, read_levels, read_plan
 from druthers.survey import words
+from druthers.survey.ids import is_id
 from druthers.survey.items import Items, read_items
 from druthers.survey.levels import Levels
 from druthers.survey.sections import Section
-from druthers.survey.store import Invitations, is_id
+from druthers.survey.store import Invitations
 from druthers.survey.study import MOST_QUESTIONS, BackgroundQuestion, Quota, Study
 
 _TOP = (

@@ -1,6 +1,6 @@
 """A running survey, apart from HTTP: each interview's steps, from the link to the end.
 
-One thread at a time calls these methods, inside a transaction of the store.
+One thread at a time calls these methods, all but `tidy` inside a transaction of the store.
 """
 
 from collections.abc import Mapping, Sequence
@@ -9,13 +9,15 @@ from zlib import crc32
 
 import numpy as np
 
+from druthers.core.wording import quoted
+from druthers.survey import ids
 from druthers.survey.background import Background
 from druthers.survey.changes import adopt
 from druthers.survey.choosing import ItemChooser, ProfileChooser
 from druthers.survey.refitting import Plan
 from druthers.survey.replies import RefusalError, answer_of
 from druthers.survey.schema import explained
-from druthers.survey.store import Invitations, Question, Respondent, Store, is_id
+from druthers.survey.store import Invitations, Question, Respondent, Store
 from druthers.survey.study import BackgroundQuestion, Shown, Status
 
 _OWN_RANKING = 50  # items
@@ -24,13 +26,18 @@ Reply = dict[str, Any]
 
 class Survey:
     def __init__(
-        self, plan: Plan, random: np.random.Generator, invitations: Invitations = 0
+        self,
+        plan: Plan,
+        random: np.random.Generator,
+        invitations: Invitations = 0,
+        reword: bool = False,
     ) -> None:
-        self.path, self.study, self._random = plan.db, plan.study, random
+        self.path, self._random = plan.db, random
+        self._start = plan.start
         self.store = Store(plan.db)
         try:
             with explained(plan.db):
-                adopt(self.store, plan.db, plan.study, invitations)
+                self.study = adopt(self.store, plan.db, plan.study, invitations, reword)
             self._chooser = self._new_chooser()
         except BaseException:
             self.store.close()
@@ -38,6 +45,7 @@ class Survey:
         self.background = Background(plan)
         #: Since this start: how many questions were chosen, and how many of them in a hurry.
         self.chosen = self.hurried = 0
+        self.tidy()
 
     def _new_chooser(self) -> ItemChooser | ProfileChooser:
         kind = ProfileChooser if self.study.attributes else ItemChooser
@@ -47,27 +55,45 @@ class Survey:
         self.background.stop()
         self.store.close()
 
-    def join(self, panel_id: str | None) -> str:
-        """A token: for a new interview, or for the one that this ID has."""
+    def join(self, panel_id: str | None) -> Reply:
+        """The token of a new interview or of the one that this ID has; or that it is closed."""
         study, store = self.study, self.store
         panel_id = (panel_id or "").strip() if study.id_parameter else None
-        if panel_id is None or not is_id(panel_id) or not store.has_interview(panel_id):
-            if panel_id is not None and not (
-                is_id(panel_id) and (not study.by_invitation or store.is_invited(panel_id))
-            ):
-                raise RefusalError(403, "The link has no valid ID.", status="bad_link")
-            if store.is_closed():
-                redirect = study.redirect("closed", panel_id)
-                raise RefusalError(403, "The survey is closed.", status="closed", redirect=redirect)
+        if panel_id is not None and not self._admits(panel_id):
+            raise RefusalError(403, "The link has no valid ID.", status="bad_link")
+        if store.is_closed() and not (panel_id and store.has_interview(panel_id)):
+            if self._closing_is_final:
+                store.end(self._holder(store.add_respondent(panel_id)).id, "quota_full")
+            else:
+                store.count_turned_away()
+            redirect = study.redirect("closed", panel_id)
+            return {"detail": "The survey is closed.", "status": "closed", "redirect": redirect}
         token = store.add_respondent(panel_id)
         person = self._holder(token)
         if person.status == "unfinished" and self._is_full({}):
             store.end(person.id, "quota_full")
-        return token
+        return {"token": token}
+
+    def _admits(self, panel_id: str) -> bool:
+        study, store = self.study, self.store
+        if not ids.is_id(panel_id):
+            return False
+        if study.by_invitation:
+            return store.is_invited(panel_id) or store.has_interview(panel_id)
+        names = (study.id_parameter, *study.earlier_id_parameters)
+        return not any(ids.is_placeholder(panel_id, name) for name in names)
+
+    @property
+    def _closing_is_final(self) -> bool:
+        """For whoever meets it. A panel that was told quota_full must not hear complete later."""
+        return "quota_full" in self.study.redirects
 
     def _holder(self, token: str) -> Respondent:
         if (person := self.store.respondent(token)) is None:
-            raise RefusalError(404, "There is no such respondent.")
+            more = {"status": "deleted"} if self.store.has_token(token) else {}
+            raise RefusalError(404, "There is no such respondent.", **more)
+        if not self.study.consent and person.status != "declined":
+            self.store.identify(person)
         return person
 
     def _is_full(self, background: Mapping[str, str]) -> bool:
@@ -103,12 +129,15 @@ class Survey:
         if (agrees and person.has_begun) or (not agrees and person.status == "declined"):
             return  # sent again
         self._require_open(person)
-        if not self._must_begin(person) or not (agrees or self.study.consent):
+        consent = self.study.consent
+        was_asked = not (consent and person.has_old_page) if agrees else consent
+        if not (self._must_begin(person) and was_asked):
             raise RefusalError(409, "You were not asked that.")
         if agrees:
-            self.store.begin(person.id)
+            self.store.begin(person.id, consents=bool(consent))
+            self.store.identify(person)
         else:
-            self.store.end(person.id, "declined")
+            self.store.decline(person, token)
 
     def answer_background(self, token: str, name: str, option: str) -> None:
         person = self._holder(token)
@@ -127,10 +156,7 @@ class Survey:
             self.store.end(person.id, "quota_full")
 
     def _history(self, person: Respondent) -> list[Question]:
-        """Their questions. An open one is withdrawn if it shows an item that is no longer listed.
-
-        That waits until they come here, since another server on the database may have asked it.
-        """
+        """Their questions. An open one is withdrawn if an item of it is no longer listed."""
         history = self.store.questions(person.id)
         if history and history[-1].answer is None and not self._chooser.can_show(history[-1].shown):
             self.store.withdraw(history.pop().id)
@@ -154,6 +180,8 @@ class Survey:
                 raise RefusalError(409, "That question already has another answer.")
             return
         self._require_open(person)
+        if self.study.consent and not person.has_begun:
+            raise RefusalError(409, "Your consent is needed first.")
         self.store.answer(question, answer)
         answered, total = self._progress([*history[:-1], asked._replace(answer=answer)])
         if answered == total:
@@ -168,6 +196,7 @@ class Survey:
         if self._has_ended(person) or answered == total or is_closed:
             return progress | self._ending(person, answered, total)
         if self._must_begin(person):
+            self.store.renew_page(person.id)
             texts = {"introduction": study.introduction, "consent": study.consent}
             return {"step": "introduction", **texts, **progress}
         if own := self._open_background(person):
@@ -188,6 +217,8 @@ class Survey:
         status: str = person.status
         if answered < total and not self._has_ended(person):
             status = "closed"
+            if self._closing_is_final:
+                self.store.end(person.id, "quota_full")
         elif status == "unfinished":  # the owner has lowered the number of questions
             status = self._complete(person)
         ending: Reply = {"done": True, "nothing_left": answered == total < self.study.questions}
@@ -238,11 +269,32 @@ class Survey:
         ]
         return {"ranking": ranking, "items": len(labels), "hide_labels": study.hide_labels}
 
-    def erase(self, name: str) -> None:
-        """Outside any transaction, since the file is rewritten."""
-        if found := self.store.erase(name.strip()):
-            self.background.forget(self.store.erased())
-            self._chooser = self._new_chooser()
-        self.store.scrub()  # also if an earlier try got no further than the above
+    def erase(self, pasted: str) -> list[str]:
+        """Delete a person. Gives their labels in the starting model, whose file is not changed."""
+        store, readings = self.store, ids.readings(pasted)
+        modelled = self._start.answers.users if self._start else ()
+        found = [
+            name
+            for name in readings
+            if store.knows(name) or (name in modelled and not store.was_erased(name))
+        ]
+        if len(found) > 1:
+            raise RefusalError(
+                409,
+                f"That could be {quoted(found[0])} or {quoted(found[1])}. "
+                "Give the person's user from the download of interviews.",
+            )
         if not found:
-            raise RefusalError(404, "Nobody here has that ID.")
+            is_gone = any(map(store.was_erased, readings))
+            detail = "That person was deleted already." if is_gone else "Nobody here has that ID."
+            raise RefusalError(404, detail)
+        return [name for name in store.erase(found[0]) if name in modelled]
+
+    def tidy(self) -> bool:
+        """Between transactions: remove what deleted rows left behind. Says if all of it is gone."""
+        if not self.store.is_scrubbed:
+            if (erased := self.store.erased()) != self.background.erased:
+                self.background.forget(erased)
+                self._chooser = self._new_chooser()
+            self.store.scrub()
+        return self.store.is_scrubbed

@@ -16,6 +16,8 @@ GROUPS = {
         "thanks": "Thank you",
         "complete": "Your answers are saved. You can close this page.",
         "closed": "This survey is closed.",
+        "deleted": "Your answers have been deleted.",
+        "restart": "Start again",
         "offline": "The survey is not answering. Keep this page open: trying again…",
         "no_script": "This survey needs JavaScript.",
     },

@@ -69,13 +69,15 @@ function quotaRow({ name, limit, complete }) {
   return holding("tr", heading(name), bar(text, 0, share, share));
 }
 
-function fieldwork({ median_seconds, speeders, dropped_after, invitations, chosen, hurried }) {
+function fieldwork(summary) {
+  const { median_seconds, speeders, dropped_after, turned_away, invitations, chosen, hurried } = summary;
   const left = dropped_after.map(([answers, people]) => `${people} after ${counted(answers, "answer")}`);
   const [minutes, seconds] = [Math.floor(median_seconds / 60), Math.floor(median_seconds % 60)];
   return [
     median_seconds !== null && `A complete interview takes ${minutes} min ${seconds} s (median).`,
     speeders && `Among the complete: ${counted(speeders, "speeder")}.`,
     left.length && `Dropped out, being idle for 30 minutes: ${left.join(", ")}.`,
+    turned_away && `Turned away while it was closed, and free to return: ${counted(turned_away, "visit")}.`,
     invitations && `${counted(invitations, "invitation")} in all.`,
     hurried && `In a rush, ${hurried} of ${chosen} questions since the start were not adaptive.`,
   ];
@@ -163,7 +165,7 @@ for (const button of document.querySelectorAll("[data-file]")) {
   };
 }
 byId("close").onclick = async () => {
-  if (!isClosed && !confirm("Close the survey? Interviews that are under way stop too.")) return;
+  if (!isClosed && !confirm("Close the survey? Interviews that are under way stop too, and for good if they are sent back to a panel.")) return;
   await request("closed", { closed: !isClosed }).catch(() => null);
   refresh();
 };
@@ -173,7 +175,7 @@ byId("delete").onsubmit = async (event) => {
   if (!confirm(`Delete all data of ${id}? This cannot be undone.`)) return;
   try {
     const reply = await request("delete", { id });
-    byId("deleted").textContent = reply.ok ? "Deleted." : (await reply.json()).detail;
+    byId("deleted").textContent = (await reply.json()).detail;
     if (reply.ok) event.target.reset();
   } catch {
     byId("deleted").textContent = "The survey is not answering. Try again.";

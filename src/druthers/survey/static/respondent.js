@@ -3,14 +3,14 @@ import { STEPS, say, settings } from "./steps.js";
 
 const id = idInLink();
 const saved = remembered("localStorage", `druthers token ${location.pathname}${id ? ` ${id}` : ""}`);
-let token = settings.id_parameter && !id ? null : saved.get();
+let token = settings.id_parameters.length && !id ? null : saved.get();
 let isOpen = false; // whether the step on show can be answered
 
 // URLSearchParams would turn the + of an ID such as "q+Zx==" into a space.
 function idInLink() {
-  const wanted = settings.id_parameter.toLowerCase();
-  const link = new URLSearchParams(location.search.replaceAll("+", "%2B"));
-  return wanted ? [...link].find(([name]) => name.toLowerCase() === wanted)?.[1] : undefined;
+  const link = [...new URLSearchParams(location.search.replaceAll("+", "%2B"))];
+  const named = (wanted) => link.filter(([name]) => name.toLowerCase() === wanted.toLowerCase());
+  return settings.id_parameters.flatMap(named)[0]?.[1];
 }
 
 // Tries until the server gives a verdict. An answer may safely be sent twice.
@@ -39,6 +39,7 @@ async function request(path, body) {
 
 async function next() {
   let step = token && (await request(`/${token}/question`));
+  if (step?.status === "deleted") return finish(step); // only they may start again
   if (!step?.ok) {
     const joined = await request("", { id });
     if (!joined.ok) return finish({ status: "bad_link", ...joined });
@@ -90,11 +91,12 @@ async function finish({ status = "complete", redirect }) {
   const own = status === "complete" && settings.own_ranking && (await request(`/${token}/ranking`));
   if (own && !own.ok) return pause(500).then(next); // the owner has just added questions
   const wasRefused = status === "bad_link" || status === "closed";
-  byId("thanks").textContent = say(wasRefused ? "title" : "thanks");
+  byId("thanks").textContent = say(wasRefused || status === "deleted" ? "title" : "thanks");
   byId("ending").textContent = say(status === "declined" ? "screened_out" : status);
   byId("own").hidden = !own;
   if (own) byId("ranking").replaceChildren(...own.ranking.map((row) => ranked(row, own.hide_labels)));
-  byId("again").hidden = wasRefused || !settings.shared_device;
+  byId("again").textContent = say(status === "deleted" ? "restart" : "again");
+  byId("again").hidden = status !== "deleted" && (wasRefused || !settings.shared_device);
   Object.assign(byId("leave"), { hidden: !redirect, href: redirect ?? "" });
   byId("spoken").textContent = "";
   byId("controls").replaceChildren();
