@@ -43,7 +43,7 @@ app = typer.Typer(
 class _Command(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         """Of an option given twice, as in --by a --by b, Click would quietly take the last."""
-        given = Counter(self.make_parser(ctx).parse_args(list(args))[2])
+        given: Counter[Any] = Counter(self.make_parser(ctx).parse_args(list(args))[2])
         for option, times in given.items():
             if times > 1 and not option.multiple and not getattr(option, "is_flag", False):
                 raise typer.BadParameter("it takes one value, so give it once.", ctx, option)

@@ -16,8 +16,8 @@ from druthers.storage.atomic import naming_errors
 # How a lack of memory shows when a library is loaded, or a thread is started.
 _SIGNS_OF_NO_MEMORY = ("failed to map segment", "cannot allocate memory", "can't start new thread")
 _NO_MEMORY = (
-    "There is not enough memory. Free some, use fewer --threads, or fit a folder of Parquet files "
-    "with --workers."
+    "There is not enough memory. Free some, or ask for less at once. A fit needs less with fewer "
+    "--threads, or with --workers and a folder of Parquet files."
 )
 
 
