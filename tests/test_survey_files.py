@@ -57,6 +57,7 @@ def test_the_manuals_studies_are_read_and_remembered(tmp_path):
         (f'kind = "ranking"\n{ATTRIBUTES}', 'must be "choice"'),
         (f'{ATTRIBUTES}speeder = ["x", "y"]', "export has a column"),
         (f'{ATTRIBUTES}size = ["1", "1.0", "2"]', "twice|one level"),
+        (f'{ATTRIBUTES}fee = ["$1", "$2", "-"]', "'-' would be read as an empty cell"),
         (f"{SIX}{AGE}{AGE}", "'age' again"),
         (SIX + AGE.replace('= "child"', '= "chlid"'), "not one of the options"),
         (f'{SIX}{AGE}[[quota]]\nlimit = 5\nwhen = {{ age = "older" }}', "not one of the options"),
@@ -73,6 +74,13 @@ def test_a_bad_study_is_refused_before_anything_is_made(tmp_path, text, message)
     (tmp_path / "study.toml").write_text(text, "utf-8")
     with pytest.raises(druthers.InputError, match=message):
         druthers.serve(tmp_path / "study.toml", db=tmp_path / "no" / "survey.db", port=0)
+
+
+def test_a_designs_level_that_would_get_no_part_worth_is_refused(tmp_path):
+    rows = "1,1,1,x,$1\n1,1,2,y,-\n1,2,1,y,$2\n1,2,2,x,$1\n"
+    (tmp_path / "design.csv").write_text(f"version,question,alternative,brand,fee\n{rows}")
+    with pytest.raises(druthers.InputError, match="'-' would be read as an empty cell"):
+        read(tmp_path, 'design = "design.csv"')
 
 
 def test_words_left_in_english_are_named(tmp_path):

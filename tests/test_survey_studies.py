@@ -87,6 +87,19 @@ def test_a_conjoint_study_goes_from_the_link_to_a_fit(field):
     )
 
 
+def test_levels_keep_their_meaning_from_the_study_file_to_the_fit(field, tmp_path):
+    levels = 'warranty = ["N/A", "Basic", "Full"]\nprice = ["500 €", "1.000 €", "1.500 €"]'
+    site = field(f"questions = 6\n[attributes]\n{levels}")
+    for _ in range(3):
+        site.interview(site.join())
+    (tmp_path / "answers.csv").write_bytes(site.as_owner("answers.csv").content)
+    fitted = druthers.fit(tmp_path / "answers.csv", threads=1).explain.part_worths()
+    for table in (fitted, pd.DataFrame(site.refit()["part_worths"])):
+        worths = table.set_index("level")["part_worth"]
+        assert set(worths.index) == {"N/A", "Basic", "Full", "500", "1000", "1500"}
+        assert worths["N/A"] > worths["Full"] > worths["Basic"]
+
+
 def next_sets(study, history, adaptive):
     kind, random = ProfileChooser if study.attributes else ItemChooser, np.random.default_rng(0)
     prior = at_start(Plan(None, study)).prior if adaptive else None

@@ -53,6 +53,11 @@ class Levels:
             raise InputError(f"{source}: the export has a column {quoted(name)}. Rename yours.")
         for at, (name, levels) in enumerate(self._named.items()):
             read = pd.Index(self.singly.values[self.space.span(at), at])
+            if read.hasnans:
+                raise InputError(
+                    f"{source}: under {quoted(name)}, {some(pd.Index(levels)[read.isna()])} would "
+                    "be read as an empty cell, and get no part-worth. Reword it, as in 'None'."
+                )
             if read.has_duplicates:
                 alike = pd.Index(levels)[read.duplicated(keep=False)]
                 raise InputError(

@@ -253,7 +253,7 @@ def _what_is_left(survey: Survey, in_model: list[str]) -> str:
     if in_model and survey.study.model:
         file = str(survey.study.model)
         sentences.append(
-            "To take them out of its file too, run in Python: "
+            "Its file still has them. Delete it if it has nobody else, or run in Python: "
             f"druthers.load({file!r}).without({in_model!r}).save({file!r})"
         )
     return " ".join(sentences)
