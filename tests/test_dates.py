@@ -122,9 +122,10 @@ def test_an_unclear_order_is_refused_with_a_remedy_that_works():
     assert times(["24/03/05"], dates="year-first") == [pd.Timestamp("2024-03-05")]
 
 
-def test_points_put_the_day_first_and_say_so():
-    assert times(["05.03.2024"]) == [pd.Timestamp("2024-03-05")]
-    assert "--dates month-first" in read(["05.03.2024"]).notes[0]
+def test_points_do_not_settle_the_order():
+    with pytest.raises(InputError, match="--dates day-first or --dates month-first"):
+        read(["05.03.2024"])
+    assert times(["05.03.2024", "13.03.2024"])[0] == pd.Timestamp("2024-03-05")
 
 
 @pytest.mark.parametrize(

@@ -89,7 +89,7 @@ def test_nested_columns_are_passed_over(tmp_path):
     frame.write_parquet(tmp_path / "a.parquet")
     frame.write_ndjson(tmp_path / "a.jsonl")
     for source in (frame, tmp_path / "a.parquet", tmp_path / "a.jsonl"):
-        assert read_answers(source).notes == ("Columns not used: 'chat'.",)
+        assert read_answers(source).notes == ("Columns not used: 'chat'.", "Row 1: x beat y.")
 
 
 def test_numbers_as_labels_keep_their_spelling(tmp_path):
@@ -101,7 +101,11 @@ def test_numbers_as_labels_keep_their_spelling(tmp_path):
 def test_a_sheet_is_found_by_its_header_or_chosen(tmp_path):
     path, header = tmp_path / "book.xlsx", ["winner", "loser"]
     path.write_bytes(workbook(About=[["Hello"]], May=[header, [1, 2]], June=[header, [], [3]]))
-    reading = read_answers(path)
+    with pytest.raises(InputError, match="--sheet May or --sheet June"):
+        read_answers(path)
+    assert read_answers(path, ReadOptions(sheet="May")).answers.items.tolist() == ["1", "2"]
+    (tmp_path / "one.xlsx").write_bytes(workbook(About=[["Hello"]], May=[header, [1, 2]]))
+    reading = read_answers(tmp_path / "one.xlsx")
     assert reading.answers.items.tolist() == ["1", "2"] and "'May'" in reading.notes[0]
     with pytest.raises(InputError, match="row 3: the cell under 'loser'"):
         read_answers(path, ReadOptions(sheet="june"))

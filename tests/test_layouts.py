@@ -132,7 +132,7 @@ def test_preflib_counts_people_and_places_the_unranked(saved):
     assert said(read_answers(path, ReadOptions(unranked="not-shown")))[0] == "1: z > x"
     approval = read_answers(saved(PREFLIB.split("2: 3")[0] + "4: {},{1,2,3}\n1: 2,{1,3}", "a.cat"))
     assert said(approval) == ["5: y > x z"]
-    assert "Left out 4 questions" in approval.notes[0]
+    assert "Left out 4 questions" in approval.notes[1]
 
 
 def test_an_order_line_starts_with_two_numbers_that_are_not_items(saved):

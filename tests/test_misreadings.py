@@ -2,14 +2,11 @@
 
 import re
 
-import pandas as pd
 import pytest
 from test_layouts import said, saved  # noqa: F401
 
-from druthers.core.errors import DruthersWarning, InputError
+from druthers.core.errors import InputError
 from druthers.data import ReadOptions, read_answers
-from druthers.data.inputs import FeatureTable, match_inputs
-from druthers.data.merge import merged, warnings_about_merge
 
 # ruff: noqa: F811
 IDEAS = "Winner ID,Winner Text,Loser ID,Loser Text,Left Choice ID,Valid\n1,x,2,y,1,TRUE\n"
@@ -180,28 +177,3 @@ def test_a_remedy_works(saved, text, given, message, remedy, expected):
 def test_another_format_is_named_as_such(saved, text):
     with pytest.raises(InputError, match=r"not one that is read.*CSV"):
         read_answers(saved(text, "answers"))
-
-
-def test_a_mark_for_a_missing_value_stays_a_label_with_a_warning(saved):
-    reading = read_answers(saved("winner,loser\nx,y\nNA,x\ny,NA"))
-    assert "NA" in reading.answers.items
-    assert re.search("'NA'.*rows 3, 4", reading.warnings[0])
-
-
-@pytest.mark.parametrize("twin", ["it's ok.", "\uff49t's ok", "it\u2019s  ok", "it's\u200b ok"])
-def test_labels_that_look_alike_are_warned_of_in_fit_and_update(twin):
-    def read(*winners):
-        return read_answers(pd.DataFrame({"winner": winners, "loser": "z"}))
-
-    assert "differ only in punctuation" in read("it's ok", twin).warnings[0]
-    old = read("it's ok").answers
-    both, users, _ = merged(old, read(twin).answers, True)
-    assert "only in punctuation" in warnings_about_merge(old, both, users)[0]
-    assert not read("C", "C++", "C#").warnings
-
-
-def test_a_weight_among_user_features_is_warned_of(saved):
-    reading = read_answers(saved("user,winner,loser\nu,x,y\nv,y,x"))
-    table = FeatureTable("user", pd.DataFrame({"user": ["u", "v"], "Weight": [1, 3]}), ())
-    with pytest.warns(DruthersWarning, match="does not weight anyone"):
-        match_inputs("answers", reading, ReadOptions(), [table], ["user"])

@@ -28,5 +28,5 @@ def test_a_warning_points_at_the_caller_however_deep_it_began():
 
 def test_our_own_columns_are_not_remarked_on_but_others_are():
     answers = druthers.simulate(users=5, items=4, answers=4).answers.assign(gain=0.1, asked_at=1)
-    assert read_answers(answers).notes == ()
-    assert read_answers(answers.assign(mood=2)).notes == ("Columns not used: 'mood'.",)
+    assert read_answers(answers).notes[:-1] == ()  # the last is the example
+    assert read_answers(answers.assign(mood=2)).notes[:-1] == ("Columns not used: 'mood'.",)

@@ -58,7 +58,8 @@ def rows(reading):
 def test_a_file_as_people_save_it_reads_as_the_clean_one(saved, text):
     reading = read_answers(saved(text))
     assert rows(reading) == ROWS
-    assert (reading.layout, reading.notes, reading.warnings) == ("winner and loser", (), ())
+    assert (reading.layout, reading.warnings) == ("winner and loser", ())
+    assert reading.notes in (("Row 2: tea beat milk.",), ("Row 4: tea beat milk.",))
     assert not reading.answers.pairs.sided.any()
 
 
@@ -87,6 +88,7 @@ def test_two_sides_with_rows_left_out(saved):
         "Left out 1 row comparing an item with itself (row 6).",
         "Left out 1 row marked as skipped (row 8).",
         "Columns not used: 'day'.",
+        "Row 2: x beat y ('A' under 'outcome').",
     )
 
 
@@ -100,10 +102,9 @@ def test_counts_repeat_an_answer(saved):
     assert "count of 0 (row 4)" in reading.notes[0]
 
 
-def test_warns_of_groups_that_never_met_and_of_case_twins(saved):
-    groups, twins = read_answers(saved("winner,loser\n" + "A,B\n" * 500 + "C,a\n")).warnings
+def test_warns_of_groups_that_never_met(saved):
+    (groups,) = read_answers(saved("winner,loser\n" + "A,B\n" * 500 + "C,a\n")).warnings
     assert "['A', 'B']; ['C', 'a']" in groups
-    assert "'A', 'a'" in twins
 
 
 def test_one_row_among_many_joins_two_groups(saved):
@@ -119,7 +120,7 @@ def test_one_row_among_many_joins_two_groups(saved):
         ("winner,loser\nx,x\n", "no answers.*with itself"),
         ("Title\nuser,winner,looser\nu,x,y\n", "row 2: no column is named 'loser'.*'looser'"),
         ("user,a,b\nu,x,y\n", "row 1: no column is named 'outcome'"),
-        ("Title\n\na,b,outcome\nx,y,a\n\nx,y,maybe\n", "row 6: the outcome 'maybe'.*Write a, b"),
+        ("Title\n\na,b,outcome\nx,y,a\n\nx,y,maybe\n", "row 6: the outcome 'maybe'.*maybe=tie"),
         ("a,b,outcome\nx,y,1\nx,y,0\n", r"row 2 \(and 1 more\): the outcome '1'"),
         ("a,b,outcome\nx,y,\x1b[2J\n", r"'\\x1b\[2J'"),
         ("winner,loser\nx,y\nx\n", "row 3: the cell under 'loser' is empty"),

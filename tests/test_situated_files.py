@@ -47,16 +47,15 @@ def test_each_answer_keeps_its_situation(tmp_path):
     for source in (VOTES, *tmp_path.iterdir()):
         reading = read_answers(source, ReadOptions(**COLUMNS))
         assert rows_of(reading.answers) == rows_in(VOTES)
-        assert not reading.notes
+        assert len(reading.notes) == 1  # its example
 
 
 def test_empty_cells():
     frame = VOTES[:4].assign(category=["x", "", None, "X"], prompt=[1, None, 2, 1], user="")
     reading = read_answers(frame, ReadOptions(**COLUMNS))
-    assert reading.answers.circumstances[0].levels.tolist() == ["(empty)", "X", "x"]
+    assert reading.answers.circumstances[0].levels.tolist() == ["(empty)", "X"]
     np.testing.assert_array_equal(reading.answers.pairs.situation[:, 1], [0, np.nan, 1, 0])
     assert "(rows 2, 3) as the context '(empty)'" in reading.notes[0]
-    assert "contexts differ only in letter case" in reading.warnings[-1]
 
 
 def test_a_judge_or_a_scene_gives_up_its_usual_role():
@@ -210,7 +209,9 @@ def test_folds_keep_clusters_whole_and_never_look_ahead():
         assert not np.intersect1d(training.pairs.situation, held.pairs.situation).size
         assert len(training) + len(held) == len(VOTES)
     for votes in (VOTES, VOTES.assign(date=np.minimum(np.arange(len(VOTES)), 5))):
-        folds = list(splits.folds(read_answers(votes, ReadOptions(time="date")).answers))
+        folds = list(
+            splits.folds(read_answers(votes, ReadOptions(time="date", cluster="none")).answers)
+        )
         assert len(folds) == 5
         assert sum(map(len, folds[-1])) == len(VOTES)
         for training, held in folds:
@@ -226,7 +227,7 @@ def test_compare_tells_which_columns_help():
     verdicts = dict(finding.split("? ") for finding in findings if "? " in finding)
     assert verdicts["Do the contexts of 'category' help hierarchical"].startswith("Yes")
     assert not verdicts["Do the contexts of 'noise' help hierarchical"].startswith("Yes")
-    named = druthers.compare(votes, ["pooled", "birlutiu"], time="date", folds=2)
+    named = druthers.compare(votes, ["pooled", "birlutiu"], time="date", cluster="none", folds=2)
     assert set(named.table["method"]) == {"pooled", "pooled, no date", "birlutiu"}
     assert not any("Not scored" in note and "750" in note for note in named.notes)
 

@@ -50,7 +50,7 @@ def wins(reading):
 
 def remedies(message):
     """The columns of each --column option in a message, as a shell would pass them."""
-    found = re.findall(r"--column ('[^']*'|[a-z_]+=\S*[^\s.])", str(message))
+    found = re.findall(r"--column ('[^']*'|[a-z_]+=(?:\S*[^\s.])?)", str(message))
     return [dict([shlex.split(each)[0].split("=", 1)]) for each in found]
 
 
@@ -64,16 +64,13 @@ def remedies(message):
         "id,rank_x,rank_y,rank_z,age_years,age_band\n1,1,2,3,1,1\n2,2,3,1,2,2",
         "x_rank,y_rank,z_rank\n1.0,2.0,3.0\n2.0,3.0,1.0",
         "ResponseId,Drinks? - x,Drinks? - y,Drinks? - z\n1,1,2,3\n2,2,3,1",
-        "id,gender,x,y,z,household size\n1,1,1,2,3,4\n2,2,2,3,1,4",
-        "when,x,y,z\nt,1,2,3\nt,2,3,1\nTotal,3,5,4",
+        "when,Rank [x],Rank [y],Rank [z]\nt,1,2,3\nt,2,3,1\nTotal,3,5,4",
         "id,Rank [x],Rank [y],Rank [z]\n,1,2,3\n,2,3,1",
         "Respondent ID,Which?,,,Why?\n,x,y,z,Open-Ended Response\n1,1,2,3,so\n2,2,3,1,no",
-        "x,y,z\n1,2,\n2,,1",
         "Rank [x],Rank [y],Rank [z],Rate [us],Rate [them]\n1,2,3,5,4\n2,3,1,3,3",
         "voter,1st choice,2nd choice,3rd choice\n1,x,y,z\n2,z,x,y",
         "third,second,first\nz,y,x\ny,x,z",
         "What is your 1st choice?,What is your 2nd choice?\nx,y\nz,x",
-        "pid,sex,x,y,z\n1,1,1,2,3\n2,2,2,3,1",
         "rank1,rank2\nx,y\nz,x",
         "Vote [First choice],Vote [Second choice],Vote [Third choice]\nx,y,z\nz,x,y",
         "ID,Email,Your drinks,Ticked\n1,anonymous,x;y;z;,p;q;\n2,anonymous,z;x;y;,p;r;",
@@ -101,9 +98,11 @@ def test_choices_with_a_row_for_each_set(read):
 
 
 def test_answers_that_may_be_items_or_places(read):
-    reading = read("item1,item2,item3,best,worst\n3,1,2,1,2")
-    assert orders(reading) == [": 1 > 3 > 2"]
-    assert any("put a letter before" in note for note in reading.notes)
+    text = "item1,item2,item3,best,worst\n3,1,2,1,2"
+    with pytest.raises(InputError, match="--outcome 1=item or --outcome 1=place"):
+        read(text)
+    assert orders(read(text, outcomes={"1": "item"})) == [": 1 > 3 > 2"]
+    assert orders(read(text, outcomes={"1": "place"})) == [": 3 > 2 > 1"]
     assert orders(read("item1,item2,item3,best,worst\ni3,i1,i2,1,2")) == [": i3 > i2 > i1"]
 
 
@@ -119,9 +118,10 @@ def test_unranked_items_follow_the_option(read):
         assert orders(read(text, unranked="not-shown")) == ["1: x > y", "2: z > x"]
 
 
-def test_a_code_for_people_is_told_from_the_items_beside_it(read):
+def test_an_item_named_weight_is_no_weight(read):
     rows = [f"{1 + n % 2},{'1,2,3' if n % 3 else '3,1,2'},{1 + n % 3}" for n in range(8)]
-    reading = read("\n".join(["smoker,price,weight,age,cars", *rows]))
+    text = "\n".join(["smoker,price,weight,age,cars", *rows])
+    reading = read(text, columns={"rank": "price,weight,age"})
     assert reading.answers.items.tolist() == ["age", "price", "weight"]
     assert np.ptp(reading.answers.weight) == 0
     assert "Columns not used: 'smoker', 'cars'." in reading.notes
@@ -137,6 +137,9 @@ def test_other_columns_keep_their_roles(read, tmp_path):
 @pytest.mark.parametrize(
     ("text", "meanings"),
     [
+        ("id,gender,x,y,z,household size\n1,1,1,2,3,4\n2,2,2,3,1,4", [TWO[0], "1: z > y > x"]),
+        ("pid,sex,x,y,z\n1,1,1,2,3\n2,2,2,3,1", [TWO[0], "1: z > y > x"]),
+        ("x,y,z\n1,2,\n2,,1", [TWO[0], "1: y > x"]),
         ("id,x,y,z\n1,1,2,2\n2,5,4,3", ["1: x > y = z", "1: y = z > x"]),
         ("Q [x],Q [y],Q [z]\n1,2,2\n5,4,3", ["1: x > y = z", "1: y = z > x"]),
         ("Rate [x],Rate [y],Rate [z]\n1,2,3\n3,2,1", ["1: x > y > z", "1: z > y > x"]),
@@ -208,7 +211,8 @@ def test_a_matrix_of_wins(read):
     reading = read(body)
     assert wins(reading) == expected
     assert not reading.answers.pairs.sided.any()
-    assert any("write loser at the top" in note for note in reading.notes)
+    (reverse,) = remedies(" ".join(reading.notes))
+    assert wins(read(body, columns=reverse)) == wins(read("loser" + body))
     assert wins(read("loser" + body)) == {key[::-1]: count for key, count in expected.items()}
     games = pd.DataFrame({"winner": list("xxy"), "loser": list("yyz")})
     assert wins(read_answers(pd.crosstab(games.winner, games.loser))) == {"xy": 2, "yz": 1}

@@ -18,12 +18,13 @@ from druthers.api.solve import (
 from druthers.core.arguments import one_of, optional_count, thread_count, whole_number
 from druthers.core.errors import InputError
 from druthers.core.notices import Code, excluding, of_groups, warn
-from druthers.data import Reading, ReadOptions, Source, read_answers, read_answers_by
+from druthers.data import Reading, ReadOptions, Source, read_answers, read_answers_by, spellings
 from druthers.data.contents import Contents
 from druthers.data.formats import rereadable
 from druthers.data.inputs import FeatureTable, match_inputs
 from druthers.data.labels import heading
 from druthers.data.options import ReadKeywords, check_keywords
+from druthers.data.situations import unclustered
 from druthers.distributed.cluster import connected
 from druthers.methods import DEFAULT, METHODS
 from druthers.methods.settings import complete, idle
@@ -59,8 +60,9 @@ def fit(
     """Learn what the population, and each person in it, prefers.
 
     Args:
-        answers: A file, "-" for standard input, or a pandas or polars frame, in any layout of
-            docs/inputs.md. Without a `user` column, all answers are one person's. With none, or
+        answers: A file, "-" for standard input, a pandas or polars frame, a list of dicts or a
+            dict of lists, in any layout of docs/inputs.md.
+            Without a `user` column, all answers are one person's. With none, or
             a header alone, the model is a `start` from the `item_features`.
         item_features: A table with one row for each item. Items that are only here are ranked too.
         user_features: The same for people.
@@ -76,6 +78,7 @@ def fit(
         context: A column, or a list of them, such as a category or the kind of judge. The items
             may stand differently in each of its values, which learn from each other.
         cluster: A column, such as the prompt, within whose values answers are not independent.
+            By default `question_id`, `prompt_id` or `prompt`, if pairs share one; "none" for none.
         time: A column of dates or numbers, over which the items may change.
         method: The name of the model to fit.
         settings: The method's own, such as `{"factors": 5}`. docs/models.md lists them.
@@ -88,9 +91,10 @@ def fit(
         max_passes: Stop after this many passes over the answers, even if not converged.
         progress: Called after each pass with its number and the log evidence. If it raises
             StopIteration, the fit ends there and is returned, not converged.
-        reading: `columns`, `outcomes`, `covariates`, `where`, `unranked`, `sheet`, `dates` and
-            `design`, for a file whose header does not say enough. For a conjoint study, lists of
-            columns: `attributes`, if not all others are; `increasing` and `decreasing`, for
+        reading: `columns`, `outcomes`, `covariates`, `where`, `unranked`, `sheet`, `dates`,
+            `labels` and `design`, for a file whose header does not say enough. For a conjoint
+            study, lists of columns:
+            `attributes`, if not all others are; `increasing` and `decreasing`, for
             numbers of which nobody prefers less, or more; and `categorical`, for codes.
     """
     check_keywords("fit", reading)
@@ -100,8 +104,7 @@ def fit(
     threads, workers = thread_count(threads), optional_count("workers", workers)
     if workers is not None or client is not None:
         require_cluster(method)
-    options = ReadOptions(**reading, context=context, cluster=cluster, time=time)
-    options.check_situated(by)
+    options = ReadOptions(**reading, context=context, cluster=cluster, time=time, by=by)
     for _, role in options.situated():
         require_structure(method, f"use --{role}")
     if options.dates is not None and time is None:
@@ -127,6 +130,10 @@ def fit(
             whole = dask.read(answers, options)
         else:
             whole = read_answers(answers, options, may_be_blank)
+        spellings.matched(whole.answers, None, options.labels, whole.layout)
+        if not chosen.takes_structure:
+            whole = _unclustered(whole, method)
+            parts = {name: _unclustered(part, method) for name, part in parts.items()}
         is_start = not dask and not len(whole.answers)  # whose only list of items is the features
         inputs = match_inputs(
             answers, whole, options, tables, {*chosen.features, *["item"] * is_start}
@@ -144,6 +151,17 @@ def fit(
     of_each = {name: [*warnings_of(groups[name]), *parts[name].warnings] for name in parts}
     warn(*warnings, *of_groups(by, of_each, [*whole.warnings, *warnings]))
     return Model(replace(record, by=by, groups=groups, stands_for=stands_for))
+
+
+def _unclustered(reading: Reading, method: str) -> Reading:
+    """Without a cluster that the reader found by itself, which this method cannot use."""
+    names = [each.name for each in reading.answers.circumstances]
+    return replace(
+        reading,
+        answers=reading.answers.with_circumstances([]) if names else reading.answers,
+        notes=tuple(excluding(Code.CLUSTERED, reading.notes)),
+        warnings=(*reading.warnings, *(unclustered(n, f"the method {method}") for n in names)),
+    )
 
 
 def _no_answers(item_features: Source | None, needs_answers: bool) -> pd.DataFrame:

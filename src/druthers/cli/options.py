@@ -144,6 +144,10 @@ DatesOption = Annotated[
     str | None,
     _reading("--dates", "ORDER", "day-first, month-first or year-first; or numbers, if no dates."),
 ]
+LabelsOption = Annotated[
+    str | None,
+    _reading("--labels", "HOW", "tidy: Tea is tea, and NA is empty. exact: all are as written."),
+]
 DesignOption = Annotated[
     Path | None, _reading("--design", "FILE", "What each version of the questionnaire showed.")
 ]
@@ -158,7 +162,8 @@ ContextOption = Annotated[
     _situated("--context", "Items may stand differently in each value. Repeat for more."),
 ]
 ClusterOption = Annotated[
-    str | None, _situated("--cluster", "Answers that share a value, such as a prompt, go together.")
+    str | None,
+    _situated("--cluster", "Answers that share a value, such as a prompt, go together; or none."),
 ]
 TimeOption = Annotated[str | None, _situated("--time", "Dates or numbers; items may change.")]
 NewItemsOption = Annotated[
@@ -219,6 +224,7 @@ def read_keywords(
     covariates: list[str] | None = None,
     design: Path | None = None,
     dates: str | None = None,
+    labels: str | None = None,
 ) -> "ReadKeywords":
     """Only what was given, so that a model can supply the rest."""
     given: ReadKeywords = {"sheet": sheet}
@@ -237,6 +243,8 @@ def read_keywords(
         given["design"] = design
     if dates:
         given["dates"] = dates.lower()
+    if labels:
+        given["labels"] = labels.lower()
     return given
 
 

@@ -4,6 +4,7 @@ One that the program itself must recognise is a `Notice`, and is worded here.
 """
 
 import inspect
+import re
 import warnings
 from collections.abc import Iterable, Mapping
 from enum import Enum
@@ -20,7 +21,11 @@ class Code(Enum):
     )
     EXAMPLE = "Row {row}: {said}."
     UNUSED_COLUMNS = "Columns not used: {names}."
-    NUMBERED_PEOPLE = "Took each row as one person, numbered from 1; --column user=NAME names them."
+    NUMBERED_PEOPLE = "Took each row or ballot as one person, numbered from 1."
+    CLUSTERED = (
+        "Answers that share a {name} were taken to go together, as with --cluster. "
+        "To count them as independent, use --cluster none."
+    )
     UNCONVERGED = (
         "The fit had not converged after {passes}. The result can be used, but more passes may "
         "change it (max_passes, --max-passes). An update with no new answers continues it."
@@ -49,7 +54,10 @@ class Notice(str):
 
 
 def code_of(message: str) -> Code | None:
-    return message.code if isinstance(message, Notice) else None
+    if isinstance(message, Notice):
+        return message.code
+    # An example is one of the answers, so it must be found among a loaded model's notes too.
+    return Code.EXAMPLE if re.match("Row [0-9]+: ", message) else None
 
 
 def excluding(code: Code, messages: Iterable[str]) -> list[str]:

@@ -10,7 +10,18 @@ from druthers.core.arrays import Flags, starts
 from druthers.core.errors import InputError
 from druthers.core.notices import Code, Notice, code_of
 from druthers.core.wording import some
-from druthers.data import coded, conjoint, interviews, layouts, selecting, situations, statuses
+from druthers.data import (
+    coded,
+    conjoint,
+    interviews,
+    layouts,
+    margins,
+    selecting,
+    situations,
+    spellings,
+    statuses,
+)
+from druthers.data.example import with_example
 from druthers.data.formats import Source, load
 from druthers.data.indexing import Part, stable_order
 from druthers.data.labels import heading
@@ -38,6 +49,8 @@ def read_answers(
     reading = replace(
         reading, background=interviews.background(table, reading.answers.users, options)
     )
+    if not options.is_query:
+        reading = with_example(reading, parts)
     if len(table) >= coded.RUN:  # or the fit's memory comes on top of the table's
         del table, parts
         pa.default_memory_pool().release_unused()
@@ -52,6 +65,7 @@ def read_answers_by(
     Notes on the file as a whole are in every reading.
     """
     notes: list[str] = []
+    options = replace(options, by=column)
     parts = rows_read(_load(source, options), options, column, notes)
     position = parts[0].table.named(column, "--by COLUMN")
     values, codes = index_labels(*(part.table.column(position) for part in parts))
@@ -63,10 +77,10 @@ def read_answers_by(
     for place, value in enumerate(values):
         taken = (replace(p, table=p.table.take(r[place])) for p, r in zip(parts, rows, strict=True))
         kept = [_with_own_direct(part, position, value) for part in taken if len(part.table)]
-        readings[value] = reading_of(kept, options, notes)
+        readings[value] = with_example(reading_of(kept, options, notes), kept)
     empty = [value for value, reading in readings.items() if not len(reading.answers)]
     if len(empty) == len(readings):
-        raise _no_answers(parts, next((each.notes for each in readings.values()), tuple(notes)))
+        raise _no_answers(parts, tuple(notes))
     more = (f"Left out {some(empty)}, with no answers.",) if empty else ()
     return {
         value: replace(reading, notes=reading.notes + more)
@@ -95,7 +109,7 @@ def rows_read(table: Table, options: ReadOptions, by: str | None, notes: list[st
     table = interviews.answers_alone(table, options, by, notes)
     if not layouts.recognise(table.headings, options):
         table = wide.with_one_header(table)
-    table = statuses.completed(table, options, notes)
+    table = statuses.completed(margins.trimmed(table, notes), options, notes)
     layouts.check_named(table, options)
     for name, role in options.situated():
         table.named(name, f"--{role} COLUMN")
@@ -103,45 +117,67 @@ def rows_read(table: Table, options: ReadOptions, by: str | None, notes: list[st
     if not names_anchor and (study := conjoint.find(table, options)):
         situations.refuse_unpaired(table.source, "a conjoint study", options)
         table = _chosen_rows(study.table, study.table.roles.values(), options, by, notes)
+        if table.has("question") or table.has("chosen"):
+            margins.refuse_blocks(table, options, table.has("alternative"))
+        table = spellings.tidied(table, options, notes)
         part = conjoint.read(replace(study, table=table), options, notes)
         if by is not None:
             conjoint.refuse_split_questions(part.table, by)
-        return [part]
+        return conjoint.with_ties_apart(part)
     options, anchoring = anchors.named(table, options)
     found = layouts.find(table := anchoring.hidden_in(table), options)
     used = {place for layout in found for place in layout.bind(table, options).roles.values()}
-    anchoring = anchoring.found(found, used, {*options.beside_layout(), heading(by or "")})
+    anchoring = anchoring.found(found, used, options.spoken_for())
     table = _chosen_rows(anchoring.hidden_in(table), used, options, by, notes)
     split = None if by is None else table.named(by, "--by COLUMN")
 
     parts = []
-    for layout, own in _share_out(table, found, options):
+    shares = _share_out(table, found, options)
+    for layout, own in shares:
         if not layout.pairs and not options.is_query:
             situations.refuse_unpaired(table.source, f"sets ({layout.name})", options)
+        if not layout.row_is_person:
+            margins.refuse_blocks(own, options, "item" in layout.required and not own.has("rating"))
         own = selecting.with_users(selecting.without_void_rows(own, layout, options, notes))
         if split is None or own.roles.get("criterion") != split:
             own = selecting.one_criterion(own, layout, notes)
         own = layout.arrange(own, options, notes) if layout.arrange else own
-        own = selecting.usable(layout.read(own, options, notes), layout, options, notes)
+        own = spellings.tidied(layout.read(own, options, notes), options, notes)
+        own = selecting.usable(own, layout, options, notes)
         direct = None
         if anchoring.positions and anchors.can_anchor(layout):
             own, direct = anchoring.read(own, [] if options.is_later else notes)
-        # Grades need the thresholds too, even if nobody chose the middle.
-        offers_tie = layout.pairs and bool((np.abs(own.numbers["grade"]) != 1).any())
-        own, circumstances, dates = (
-            situations.bound(own, layout, options, notes) if layout.pairs else (own, (), None)
-        )
-        part = Part(layout, own, offers_tie, circumstances=circumstances, dates=dates)
-        parts.append(replace(part, direct=direct))
+        part = Part(layout, own, direct=direct)
+        parts.append(_situated(part, options, len(shares) > 1, notes) if layout.pairs else part)
     if options.covariates and not parts[0].layout.pairs:
         raise InputError(f"{table.source}: only pairs have covariates. Leave out --covariate NAME.")
 
     used = {place for part in parts for place in part.table.roles.values()}
-    named = {*options.beside_layout(), heading(by or ""), "", *_OUR_COLUMNS}
+    named = {*options.spoken_for(), "", *_OUR_COLUMNS}
+    named |= {heading(each.name) for each in parts[0].circumstances}
     unused = [n for at, n in enumerate(table.names) if at not in used and heading(n) not in named]
     if unused:
         notes.append(Notice(Code.UNUSED_COLUMNS, names=some(unused)))
     return parts
+
+
+def _situated(part: Part, options: ReadOptions, has_sets: bool, notes: list[str]) -> Part:
+    """Pairs, with their contexts, clusters and times."""
+    table = part.table
+    if (cluster := situations.usual_cluster(table, options)) is not None:
+        weights = table.numbers.get("weight", np.ones(1))
+        if has_sets or not np.allclose(weights, weights[0]):
+            why = "a fit with sets" if has_sets else "a fit with survey weights"
+            part = replace(part, warnings=(situations.unclustered(cluster, why),))
+        else:
+            options = replace(options, cluster=cluster)
+            notes.append(situations.clustered(cluster))
+    table, circumstances, dates = situations.bound(table, part.layout, options, notes)
+    # Grades need the thresholds too, even if nobody chose the middle.
+    offers_tie = bool((np.abs(table.numbers["grade"]) != 1).any())
+    return replace(
+        part, table=table, offers_tie=offers_tie, circumstances=circumstances, dates=dates
+    )
 
 
 def _chosen_rows(

@@ -17,11 +17,7 @@ _MISSING = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\
 
 
 def warnings_about(answers: Answers) -> tuple[str, ...]:
-    if not len(answers):
-        return ()
-    if answers.profiles is not None:  # its items' labels are not typed by anyone
-        return (*case_twins(answers),)
-    return (*separate_groups(answers), *case_twins(answers), *number_twins(answers))
+    return tuple(separate_groups(answers)) if len(answers) else ()
 
 
 def separate_groups(answers: Answers) -> Iterator[str]:
@@ -75,14 +71,3 @@ def missing_marks(tables: Sequence[Table]) -> Iterator[str]:
                 f"Took {some(sorted(found))} as the name of {what}, in {where}. "
                 "If it means that the value is missing, remove those rows."
             )
-
-
-def number_twins(answers: Answers) -> Iterator[str]:
-    """Items 1 and 1.0, as when one of two columns was saved as floats."""
-    marked = answers.items[answers.items.str.fullmatch(r"[0-9]+\.0")]
-    twins = marked[marked.str.removesuffix(".0").isin(answers.items)]
-    if len(twins):
-        yield (
-            f"Some items also appear without their '.0' and were kept apart: {some(twins)}. "
-            "If they are the same, spell them alike."
-        )

@@ -174,7 +174,7 @@ def _of_texts(texts: pd.Index, order: str | None) -> Times:
         own = days_of(pd.PeriodIndex(tidy.str.replace(" ", ""), freq="Q").to_timestamp())
     if needs_order.any():
         try:
-            order = order or _order_of(dates, tidy, needs_order, notes)
+            order = order or _order_of(dates, tidy, needs_order)
         except UnclearError as error:
             place, problem = error.args
             raise UnclearError(rest[np.argmax(codes == place)], problem) from None
@@ -242,7 +242,7 @@ def _without_clock(texts: pd.Index) -> tuple[pd.Index, Floats]:
     return pd.Index(dates.to_pandas(), dtype=str), np.where(hour <= 24, seconds / _DAY, np.nan)
 
 
-def _order_of(dates: pd.Index, tidy: pd.Index, needs_order: Flags, notes: list[str]) -> str | None:
+def _order_of(dates: pd.Index, tidy: pd.Index, needs_order: Flags) -> str | None:
     """The one order in which the whole column can be read; None if both give the same dates."""
     places = np.flatnonzero(needs_order)
     by_day, by_month = (_parsed(tidy[places], *_ORDERS[o]) for o in ("day-first", "month-first"))
@@ -262,9 +262,6 @@ def _order_of(dates: pd.Index, tidy: pd.Index, needs_order: Flags, notes: list[s
     if len(only_day) or len(only_month) or not len(differ):
         return "month-first" if len(only_month) else "day-first" if len(only_day) else None
     example = quoted(dates[differ[0]].strip())
-    if dates[places].str.contains(".", regex=False).all():
-        notes.append(f"Took the day to be first in {example}. If not, add --dates month-first.")
-        return "day-first"
     raise UnclearError(
         differ[0],
         f"{example} could have the day or the month first, and no date in the column settles it. "

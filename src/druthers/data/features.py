@@ -1,5 +1,6 @@
 """Read a table of item or user features."""
 
+import shlex
 from collections import Counter
 from collections.abc import Sequence
 from typing import Literal
@@ -12,6 +13,7 @@ from druthers.core.arrays import Flags, Floats
 from druthers.core.errors import InputError
 from druthers.core.features import EQUALS, Features
 from druthers.core.wording import quoted
+from druthers.data import margins
 from druthers.data.contents import NO_CONTENTS, Contents
 from druthers.data.formats import Source, load
 from druthers.data.labels import heading
@@ -19,7 +21,6 @@ from druthers.data.numbers import NO_NUMBER, read_numbers
 from druthers.data.table import Table, index_labels
 
 _FREE_TEXT_SHARE = 0.8  # of a column's cells that are distinct, above which it is not a category
-_TYPO_SHARE = 0.25  # of a column's cells that are not numbers, up to which they are mistakes
 _MOST_VALUES = 100  # of one category, so that memory stays linear in the rows
 
 Key = Literal["item", "user"]
@@ -67,18 +68,18 @@ def features_and_rows(
     if not categories <= set(table.headings):
         raise table.missing_columns(sorted(categories), "Mark only these as categorical.")
     filled = [] if contents.list_column else contents.positions(table)
-    table = table.data_rows({key_position, *positions, *filled})
+    notes = list(table.notes)
+    table = margins.trimmed(table, notes).data_rows({key_position, *positions, *filled})
     if not len(table):
         raise InputError(f"{table.source}: there are no rows. Add one for each {key}.")
     _check_size(table, len(positions))
     labels = read_keys(table, key_position, key)
 
     names: list[str] = []
-    notes = list(table.notes)
     blocks = [np.empty((len(table), 0))]
     for position in positions:
         marked = headings[position] in categories
-        encoded = None if marked else _numbers(table, position, notes)
+        encoded = None if marked else _numbers(table, position, key)
         new_names, values = encoded or _category(table, position, marked, notes, key)
         names += new_names
         _check_size(table, len(names))
@@ -114,8 +115,8 @@ def _name(table: Table, position: int) -> str:
     return table.names[position].strip().replace(EQUALS, ":")
 
 
-def _numbers(table: Table, position: int, notes: list[str]) -> Encoded | None:
-    """None if the column holds text."""
+def _numbers(table: Table, position: int, key: Key) -> Encoded | None:
+    """None if the column holds mostly text."""
     numbers, name = read_numbers(table, position), quoted(table.names[position])
     known = ~np.isnan(numbers)
 
@@ -126,11 +127,12 @@ def _numbers(table: Table, position: int, notes: list[str]) -> Encoded | None:
 
     if not known.all():
         text = ~known & ~table.column(position).lowered().among(NO_NUMBER)
-        if text.sum() > _TYPO_SHARE * (text | known).sum():
-            if known.sum() >= text.sum():
-                notes.append(f"{table.source}: {name} mixes numbers and text; it was read as text.")
+        if text.sum() >= max(1, known.sum()):
             return None
-        refuse(text, "is not a number. Correct or empty it, or mark the column as categorical.")
+        if text.any() and table.names[position] in table.codes:  # labels for only a few numbers
+            return _numbers(table.unlabelled(), position, key)
+        flag = f"--{key}-categorical {shlex.quote(table.names[position])}"
+        refuse(text, f"is not a number. Correct or empty it; or, if all are codes, use {flag}.")
     refuse(np.isinf(numbers), "is infinite. Give a finite number, or leave the cell empty.")
     return [_name(table, position)], numbers[:, None]
 

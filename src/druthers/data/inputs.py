@@ -9,12 +9,12 @@ import pandas as pd
 from druthers.core.answers import Answers
 from druthers.core.errors import InputError
 from druthers.core.features import EQUALS, Features
-from druthers.core.notices import warn
 from druthers.core.wording import counted, name_of, some
-from druthers.data import Reading, Source
+from druthers.data import Reading, Source, spellings
 from druthers.data.contents import NO_CONTENTS, Contents
 from druthers.data.features import Key, features_and_rows
 from druthers.data.labels import heading
+from druthers.data.layouts.common import squeezed
 from druthers.data.options import DEFAULTS, ReadOptions
 from druthers.data.qualifiers import WEIGHTS
 from druthers.data.sides import with_trusted_sides
@@ -96,18 +96,22 @@ def match_inputs(
         columns = [categorical] if isinstance(categorical, str) else categorical
         features[key], rows = features_and_rows(source, key, columns, contents=contents)
         answered = known.items if key == "item" else known.users
-        if len(answered) and not contents.earlier:  # whose table may have only some rows
-            notes.append(_match(features[key], answered, key, name_of(source, f"{key} features")))
-        features[key] = replace(features[key], embeddings=contents.read(rows, source))
-        notes.extend(features[key].notes)
+        name, spelled = name_of(source, f"{key} features"), features[key].labels
         if key == "user":
-            warn(*_weights_as_features(features[key], name_of(source, "user features")))
+            _refuse_weights(features[key], name)
+        if options.labels != "exact":  # a row for Tea is tea's, if that has none of its own
+            spelled = spellings.as_known(spelled, answered)
+        if len(answered) and not contents.earlier:  # whose table may have only some rows
+            notes.append(_match(spelled, answered, key, name))
+        embeddings = contents.read(rows, source)
+        features[key] = replace(features[key], labels=spelled, embeddings=embeddings)
+        notes.extend(features[key].notes)
 
     if reading.background is not None and "user" in usable:
-        names = some(list(dict.fromkeys(n.partition(EQUALS)[0] for n in reading.background.names)))
-        used = features.setdefault("user", reading.background) is reading.background
-        role = "are the user features" if used else "gave way to the table of user features"
-        notes.append(f"The background answers {names} {role}.")
+        given, background = features.get("user"), reading.background
+        features["user"] = background if given is None else _with_background(given, background)
+        role = "are the" if given is None else "were added to the"
+        notes.append(f"The background answers {some(background.columns)} {role} user features.")
     items, users = features.get("item"), features.get("user")
     known = known.including(
         users=None if users is None else users.labels,
@@ -127,24 +131,36 @@ def _labels_as_contents(items: pd.Index, contents: Contents) -> pd.DataFrame:
     return pd.DataFrame({"item": items})
 
 
-def _weights_as_features(features: Features, name: str) -> list[str]:
-    """Such a column may also be a body's weight, so it stays a feature."""
-    return [
-        f"{name}: {column!r} is used as a feature, and does not weight anyone. If it holds survey "
-        "weights, move it to the answers, as the column weight. If not, rename it."
-        for column in features.names
-        if heading(column).replace(" ", "_") in ("weight", *WEIGHTS)
+def _refuse_weights(features: Features, name: str) -> None:
+    for column in features.names:
+        if squeezed(heading(column)) in map(squeezed, ("weight", *WEIGHTS)):
+            raise InputError(
+                f"{name}: the column {column!r} could weight people or describe them. If it holds "
+                "survey weights, move it to the answers, as the column weight. If it is a feature, "
+                "rename it, as in body_weight."
+            )
+
+
+def _with_background(features: Features, background: Features) -> Features:
+    """Of a column that both have, the table's is kept."""
+    labels, taken = features.labels.union(background.labels), set(map(heading, features.columns))
+    tables = [
+        pd.DataFrame(each.values, each.labels, list(each.names)).reindex(labels)
+        for each in (features, background)
     ]
+    new = [name for name in background.names if heading(name.partition(EQUALS)[0]) not in taken]
+    both = tables[0].join(tables[1][new])
+    return Features(labels, tuple(both.columns), both.to_numpy(float), features.notes)
 
 
-def _match(features: Features, answered: pd.Index, key: Key, name: str) -> str:
+def _match(labels: pd.Index, answered: pd.Index, key: Key, name: str) -> str:
     """A note on how well the rows cover the labels in the answers."""
-    missing = answered.difference(features.labels)
-    matched, rows = len(answered) - len(missing), len(features.labels)
+    missing = answered.difference(labels)
+    matched, rows = len(answered) - len(missing), len(labels)
     if not matched:
         raise InputError(
             f"{name}: no row matches any {key} in the answers. The rows have labels like "
-            f"{features.labels[0]!r}, the answers like {answered[0]!r}. "
+            f"{labels[0]!r}, the answers like {answered[0]!r}. "
             f"Put the same labels in a column named {key}."
         )
     note = f"{key.capitalize()} features: {matched:,} of {counted(rows, 'row')} matched"

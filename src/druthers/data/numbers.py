@@ -51,6 +51,14 @@ def read_numbers(table: Table, position: int) -> Floats:
     return point
 
 
+def coded_numbers(table: Table, position: int) -> Floats:
+    """As `read_numbers`, but a value label that is no number, such as "Good", gives its code."""
+    numbers = read_numbers(table, position)
+    if table.codes and (np.isnan(numbers) & ~table.column(position).empty()).any():
+        return read_numbers(table.unlabelled(), position)
+    return numbers
+
+
 def checked_numbers(
     table: Table,
     which: str | int,
@@ -60,7 +68,7 @@ def checked_numbers(
 ) -> Floats:
     """A column's numbers, which must be `valid`. With `gaps`, a missing one is NaN."""
     position = table.roles[which] if isinstance(which, str) else which
-    numbers = read_numbers(table, position)
+    numbers = coded_numbers(table, position)
     bad = ~(np.isfinite(numbers) & valid(numbers))
     if gaps and bad.any():
         bad &= ~table.column(position).lowered().among(NO_NUMBER)

@@ -17,12 +17,13 @@ from druthers.data.labels import heading
 #: What a column can be. The layouts are sets of these.
 ROLES = (
     *("user", "count", "weight"),
-    *("winner", "loser", "a", "b", "outcome", "a_won", "b_won", "tie"),
+    *("winner", "loser", "a", "b", "outcome", "a_won", "b_won", "tie", "a_score", "b_score"),
     *("question", "item", "rank", "chosen", "best", "worst", "best_worst", "rating"),
     *("alternative", "version", "buy", "anchor"),
 )
 OF_ATTRIBUTES = ("attributes", "increasing", "decreasing", "categorical")
 DATES = ("day-first", "month-first", "year-first", "numbers")
+NO_CLUSTER = "none"
 _MAPPINGS = {"columns": {"user": "student"}, "outcomes": {"1": "a"}, "where": {"language": "en"}}
 
 
@@ -32,7 +33,8 @@ class PolarsFrame(Protocol):
     def get_columns(self) -> list[Any]: ...
 
 
-Source = str | os.PathLike[str] | pd.DataFrame | PolarsFrame
+Records = Sequence[Mapping[str, Any]] | Mapping[str, Any]
+Source = str | os.PathLike[str] | pd.DataFrame | PolarsFrame | Records
 
 
 @dataclass(frozen=True)
@@ -59,12 +61,15 @@ class ReadOptions:
     categorical: Sequence[str] = ()
     #: Of pairs: the columns of `core.situations`. A model keeps these in its circumstances.
     context: Sequence[str] = ()
-    cluster: str | None = None
+    cluster: str | None = None  # by default a column such as question_id, unless `NO_CLUSTER`
     time: str | None = None
     #: One of `DATES`: how to read a time such as 03/04/24, or that no time is a date.
     dates: str | None = None
+    #: Whether "Tea" and "tea" are two labels and "NA" is one ("exact"), or not ("tidy").
+    labels: str | None = None
 
-    # The rest is what a model knows of a later file, and no user says.
+    # The rest is what the caller, or a model, knows of a file, and no user says.
+    by: str | None = None  # the column whose values are fitted apart
     #: Every question offered "none of these", which the files give no row.
     adds_none: bool = False
     known: Profiles | None = field(default=None, compare=False)
@@ -92,6 +97,8 @@ class ReadOptions:
             raise InputError(
                 f"--dates is one of {', '.join(DATES)}, not {quoted(str(self.dates))}."
             )
+        if self.labels not in (None, "exact", "tidy"):
+            raise InputError(f"--labels is exact or tidy, not {quoted(str(self.labels))}.")
         for key in ("covariates", "context", *OF_ATTRIBUTES):
             names = [given] if isinstance(given := getattr(self, key), str) else given
             object.__setattr__(self, key, tuple(dict.fromkeys(() if names is None else names)))
@@ -100,7 +107,8 @@ class ReadOptions:
     def situated(self) -> list[tuple[str, Role]]:
         """Each column that holds a context, the cluster or the time, with its role."""
         named: list[tuple[str | None, Role]] = [(name, "context") for name in self.context]
-        named += [(self.cluster, "cluster"), (self.time, "time")]
+        named += [] if self.cluster == NO_CLUSTER else [(self.cluster, "cluster")]
+        named += [(self.time, "time")]
         return [(name, role) for name, role in named if name is not None]
 
     def with_situated(self, named: Iterable[tuple[str, Role]]) -> "ReadOptions":
@@ -110,11 +118,11 @@ class ReadOptions:
         context = [name for name, role in named if role == "context"]
         return replace(self, context=context, cluster=one.get("cluster"), time=one.get("time"))
 
-    def check_situated(self, by: str | None = None) -> None:
+    def check_situated(self) -> None:
         """None of those columns may have a second role."""
         flags = {heading(name): f"--column {role}" for role, name in self.columns.items()}
         flags |= {heading(name): "--covariate" for name in self.covariates}
-        flags |= {} if by is None else {heading(by): "--by"}
+        flags |= {} if self.by is None else {heading(self.by): "--by"}
         for name, role in self.situated():
             if is_list_like(name):
                 raise InputError(f"Give {role} as the name of one column, not {name!r}.")
@@ -129,6 +137,10 @@ class ReadOptions:
         """The headings of the columns that were named for something other than a layout's role."""
         situated = (name for name, _ in self.situated())
         return {*map(heading, (*self.covariates, *self.where, *situated))}
+
+    def spoken_for(self) -> set[str]:
+        """The same, and the column of groups."""
+        return self.beside_layout() | ({heading(self.by)} if self.by is not None else set())
 
     def of_attributes(self) -> list[str]:
         """Every column that was named as an attribute, of whatever kind."""
@@ -148,6 +160,7 @@ class ReadOptions:
             covariates=self.covariates,
             unranked=self.unranked,
             dates=self.dates,
+            labels=self.labels,
             adds_none=self.adds_none,
         )
 
@@ -165,6 +178,7 @@ class ReadKeywords(TypedDict, total=False):
     unranked: Literal["below", "not-shown"]
     sheet: str | int | None
     dates: str | None
+    labels: str | None
     design: Source | None
     attributes: Sequence[str]
     increasing: Sequence[str]

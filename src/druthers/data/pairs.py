@@ -14,7 +14,7 @@ from druthers.data.options import DEFAULTS, ReadOptions
 from druthers.data.table import Table
 
 _COLUMNS = ("user", "a", "b")
-_OUTCOMES = ("outcome", "a_won", "b_won")
+_OUTCOMES = ("outcome", "a_won", "b_won", "a_score", "b_score")
 
 
 def read_pairs(source: Source, options: ReadOptions = DEFAULTS) -> pd.DataFrame:

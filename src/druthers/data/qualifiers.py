@@ -1,17 +1,20 @@
 """Columns outside a layout whose names say that they change what a row means."""
 
+import shlex
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from druthers.core.wording import quoted
+from druthers.core.arrays import Floats
+from druthers.core.wording import quoted, some
 from druthers.data.labels import heading
 from druthers.data.layouts.codes import NO, TIE_WORDS, YES, among
-from druthers.data.layouts.common import TIES, Layout
+from druthers.data.layouts.common import TIES, Layout, squeezed
+from druthers.data.layouts.wide import columns
 from druthers.data.numbers import is_count, read_numbers
 from druthers.data.options import ReadOptions
-from druthers.data.table import Table
+from druthers.data.table import Table, combinations, index_labels
 
 #: Headings, the values under them that rule a row out, and what such a row is called.
 _EXCLUSIONS = (
@@ -22,7 +25,13 @@ _EXCLUSIONS = (
     (("anony",), NO, "in which the voter saw the models' names"),
 )
 _COUNTS = ("n", "counts", "freq", "frequency", "repeats", "times", "votes", "n_votes", "wins")
-WEIGHTS = ("weights", "wt", "wgt", "survey_weight", "sample_weight", "sampling_weight")
+WEIGHTS = (
+    *("weights", "weighting", "wt", "wgt"),
+    *(f"{kind}_weight" for kind in ("survey", "sample", "sampling", "respondent", "final")),
+)
+_CRITERIA = ("criterion", "criteria")
+_TEAMS = ("team", "team_id")
+_AVAILABLE = ("avail", "available", "availability", "is_available")
 _RENAME = "If it means something else, rename it."
 
 
@@ -44,23 +53,60 @@ def refuse_unread(table: Table, layout: Layout, options: ReadOptions) -> None:
         for position in () if table.has(role) else _unused(table, names, options):
             numbers = read_numbers(table, position)
             if role == "count":
-                is_row_number = len(numbers) > 2 and (np.diff(numbers) == np.diff(table.rows)).all()
-                matters = is_count(numbers).all() and (numbers != 1).any() and not is_row_number
+                matters = is_count(numbers).all() and (numbers != 1).any()
+                matters = matters and not _numbers_the_rows(table, numbers)
             else:
                 matters = (numbers >= 0).all() and (numbers != numbers[:1]).any()
             if matters:
                 raise table.header_error(
                     f"the column {table.name(position)} seems to hold a {role} for each row. "
-                    f"If so, use --column {role}={table.names[position]}. {_RENAME}"
+                    f"If so, use {columns.option(role, table, [position])}. {_RENAME}"
                 )
+    for position in () if options.is_later else _unused(table, _CRITERIA, options):
+        criteria, _ = index_labels(table.column(position).lowered())
+        if len(criteria) > 1 and table.headings[position] not in options.spoken_for():
+            name = table.headings[position]
+            raise table.header_error(
+                f"the rows judge {some(criteria, 12)}, which do not add up. Choose with --where "
+                f"{name}=VALUE, or use --by {name}. To pool them, rename the column."
+            )
     if not layout.pairs:
+        if not table.has("rating"):
+            _refuse_other_offers(table, options)
         return
     for position in _unused(table, ("outcome", "result", *TIES), options):
         marks = (*TIE_WORDS, *(YES if table.headings[position] in TIES else ()))
         if (among(table.column(position), marks) & (table.numbers["grade"] != 0)).any():
             raise table.header_error(
                 f"the column {table.name(position)} calls some wins ties. "
-                f"If they are, use --column tie={table.names[position]}. {_RENAME}"
+                f"If they are, use {columns.option('tie', table, [position])}. {_RENAME}"
+            )
+
+
+def _numbers_the_rows(table: Table, numbers: Floats) -> bool:
+    """Through the whole table, or afresh for each person."""
+    goes_on = np.diff(numbers) == np.diff(table.rows)
+    is_next_person = np.diff(index_labels(table.optional("user"))[1][0]) != 0
+    return bool(goes_on.sum() > max(1, len(goes_on) / 2) and (goes_on | is_next_person).all())
+
+
+def _refuse_other_offers(table: Table, options: ReadOptions) -> None:
+    """Columns by which a question's rows are not each one rival."""
+    for position in _unused(table, _TEAMS, options):
+        asked = table.optional("user"), table.optional("question")
+        if len(combinations(*asked, table.column(position))[1]) > len(combinations(*asked)[1]):
+            raise table.header_error(
+                f"the column {table.name(position)} puts the items of a question into teams, and "
+                "teams cannot be fitted yet. To rank whole teams, give each one row, with its name "
+                "as the item. If each item competed alone, rename the column."
+            )
+    for position in _unused(table, _AVAILABLE, options):
+        column = table.column(position)
+        if among(column, NO).any() and (offered := among(column, YES)).any():
+            choice = shlex.quote(f"{table.names[position]}={column[int(offered.argmax())]}")
+            raise table.header_error(
+                f"the column {table.name(position)} seems to say that some items were not on "
+                f"offer. If so, use --where {choice}. {_RENAME}"
             )
 
 
@@ -68,5 +114,5 @@ def _unused(table: Table, names: Collection[str], options: ReadOptions) -> Itera
     named = options.beside_layout()
     for position, name in enumerate(table.headings):
         is_free = name not in named and position not in table.roles.values()
-        if is_free and name.replace(" ", "_") in names:
+        if is_free and squeezed(name) in map(squeezed, names) and table.is_readable(position):
             yield position

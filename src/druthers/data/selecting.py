@@ -8,6 +8,7 @@ from druthers.core.errors import InputError
 from druthers.core.wording import quoted, some
 from druthers.data import qualifiers
 from druthers.data.labels import heading, labels, value_key
+from druthers.data.layouts.codes import NO, YES, decode
 from druthers.data.layouts.common import Layout
 from druthers.data.numbers import checked_numbers, is_count, read_numbers
 from druthers.data.options import ReadOptions
@@ -23,6 +24,8 @@ def where(table: Table, options: ReadOptions, notes: list[str]) -> Table:
         chosen = column.among([wanted])
         if not chosen.any():
             chosen = np.asarray(column.values.map(value_key) == value_key(wanted))[column.codes]
+        if not chosen.any():
+            chosen = table.unlabelled().column(position).among([wanted])
         if not chosen.any():
             raise InputError(
                 f"{table.source}: no row has {quoted(wanted)} under {table.name(position)}; found "
@@ -113,12 +116,27 @@ def covariates(table: Table, options: ReadOptions) -> Floats:
     values = np.empty((len(table), len(names)))
     for place, name in enumerate(names):
         position = table.named(name, "--covariate NAME")
+        flags = _flags(table, position)
+        if flags is not None:
+            values[:, place] = flags
+            continue
         remedy = "A covariate is a number in every row: 0 if it favours neither side."
         values[:, place] = checked_numbers(table, position, np.isfinite, remedy)
         remedy = f"Divide the column by a power of ten, so that none is past {_COVARIATE:.0e}."
         if (np.abs(values[:, place]) > _COVARIATE).any():
             checked_numbers(table, position, lambda given: np.abs(given) <= _COVARIATE, remedy)
     return values
+
+
+def _flags(table: Table, position: int) -> Floats | None:
+    """1 and 0, if the column holds only true and false, or yes and no."""
+    if table.raw(position).dtype.kind in "fiub":
+        return None
+    column = table.column(position)
+    if len(column.values) > 100:
+        return None
+    flags = decode(column, {**dict.fromkeys(YES, 1), **dict.fromkeys(NO, 0)})
+    return None if np.isnan(flags).any() else flags
 
 
 def _refuse_tiny_covariates(table: Table, options: ReadOptions) -> None:

@@ -13,11 +13,12 @@ from druthers.core import limits
 from druthers.core.answers import Answers
 from druthers.core.arrays import Floats
 from druthers.core.errors import InputError
+from druthers.core.notices import Code, Notice
 from druthers.core.situations import NEW_LEVEL, Circumstance, Standings, columns_of, unspecified
 from druthers.core.wording import counted, counted_rows, quoted, some, suggestion
-from druthers.data import dates
+from druthers.data import dates, spellings
 from druthers.data.labels import heading, labels, value_key
-from druthers.data.layouts.common import Layout
+from druthers.data.layouts.common import Layout, squeezed
 from druthers.data.numbers import NO_NUMBER
 from druthers.data.options import ReadOptions
 from druthers.data.table import Column, Table, index_labels
@@ -26,9 +27,12 @@ Circumstances = tuple[Circumstance, ...]
 EMPTY = "(empty)"  # the context of rows that have none
 _UNSAID = {
     "context": "the chances are averaged over its contexts",
-    "cluster": "each pair is in a new cluster",
     "time": "the time is that of the latest answer",
 }
+#: As `squeezed` gives them. Votes on one prompt are not independent.
+_QUESTIONS = ("questionid", "promptid", "prompt")
+#: With fewer answers than this in an answer's cluster, no interval is even 5 % too narrow.
+_SMALLEST_CLUSTER = 1.1
 _DISPLACED = {
     "user": "does not also say who answered",
     "scene": "is no part of the items' names",
@@ -42,6 +46,46 @@ def refuse_unpaired(source: str, what: str, options: ReadOptions) -> None:
         if options.is_later:
             remedy = "The model was fitted with it, so give it pairs only."
         raise InputError(f"{source}: --{role} is for pairs, and this holds {what}. {remedy}")
+
+
+def shared_questions(table: Table, options: ReadOptions) -> list[int]:
+    """The columns that may be the cluster of these pairs, if the user has not spoken of one."""
+    if options.cluster is not None or options.is_later or table.has("winner_id"):
+        return []  # the "prompt" of All Our Ideas is the pair itself
+    taken = {*options.spoken_for(), *(table.headings[at] for at in table.roles.values())}
+    free = {squeezed(name): at for at, name in enumerate(table.headings) if name not in taken}
+    return [free[name] for name in _QUESTIONS if name in free and table.is_readable(free[name])]
+
+
+def usual_cluster(table: Table, options: ReadOptions) -> str | None:
+    """The name of such a column, if answers share its values, and items are in several."""
+    for position in shared_questions(table, options):
+        column = table.column(position)
+        _, (cluster,) = index_labels(column)
+        count = table.numbers.get("count", np.ones(len(table)))
+        size = np.bincount(cluster, count)[cluster]
+        size[column.empty()] = 1
+        if size @ count <= _SMALLEST_CLUSTER * count.sum():
+            continue
+        # Where each item belongs to one question, as a reply does, the two cannot be told apart.
+        _, sides = index_labels(table.column("a"), table.column("b"))
+        item, cluster = np.concatenate(sides), np.tile(cluster, 2)
+        last_cluster = np.zeros(item.max() + 1, cluster.dtype)
+        last_cluster[item] = cluster
+        if (last_cluster[item] != cluster).mean() > 0.1:
+            return table.names[position]
+    return None
+
+
+def clustered(name: str) -> Notice:
+    return Notice(Code.CLUSTERED, name=quoted(name))
+
+
+def unclustered(name: str, why: str) -> str:
+    return (
+        f"Answers that share a {quoted(name)} go together, but {why} cannot allow for that, so the "
+        "intervals are too narrow. If the answers are independent, use --cluster none."
+    )
 
 
 def bound(
@@ -140,6 +184,7 @@ def indexed(table: Table, circumstances: Circumstances) -> tuple[Circumstances, 
             continue
         column = table.column(table.position(heading(own.name))).without_float_marks()
         if own.role == "context":
+            (column,) = spellings.respelled(column)
             column = Column(column.codes, column.values.where(column.values != "", EMPTY))
         levels, (values[:],) = index_labels(column)
         if len(levels) and levels[0] == "":
@@ -162,13 +207,18 @@ def check_situated(answers: Answers) -> None:
             limits.check(len(own.levels), limits.CONTEXTS, "contexts", source, remedy)
 
 
+def _as_known(levels: pd.Index, known: Circumstance) -> pd.Index:
+    """Contexts are categories, whatever their letter case. Clusters are identifiers."""
+    return spellings.as_known(levels, known.levels) if known.role == "context" else levels
+
+
 def extended(known: Circumstances, given: Circumstances) -> Circumstances:
     """With the new levels last, so that every old one keeps its place."""
     levels = {heading(own.name): own.levels for own in given}
     return tuple(
         replace(own, levels=own.levels.append(new[own.levels.get_indexer(new) < 0]))
         for own in known
-        for new in [levels.get(heading(own.name), own.levels[:0])]
+        for new in [_as_known(levels.get(heading(own.name), own.levels[:0]), own)]
     )
 
 
@@ -187,7 +237,7 @@ def matched(known: Circumstances, given: Circumstances, situation: Floats, sourc
                 )
             result[:, at] = values
         else:
-            places = own.levels.get_indexer(theirs.levels).astype(np.float64)
+            places = own.levels.get_indexer(_as_known(theirs.levels, own)).astype(np.float64)
             places[places < 0] = np.where(theirs.levels[places < 0] == EMPTY, np.nan, NEW_LEVEL)
             result[said, at] = places[values[said].astype(np.int64)]
     return result
@@ -198,8 +248,12 @@ def warnings_about_query(known: Circumstances, given: Circumstances, source: str
     theirs, warnings = {heading(own.name): own for own in given}, []
     for own in known:
         if (other := theirs.get(heading(own.name))) is None:
-            warnings.append(f"{source} has no column {quoted(own.name)}, so {_UNSAID[own.role]}.")
-        elif own.role == "context" and len(new := other.levels.difference([*own.levels, EMPTY])):
+            if own.role in _UNSAID:  # else each pair is in a new cluster, as is usually wanted
+                unsaid = _UNSAID[own.role]
+                warnings.append(f"{source} has no column {quoted(own.name)}, so {unsaid}.")
+        elif own.role == "context" and len(
+            new := _as_known(other.levels, own).difference([*own.levels, EMPTY])
+        ):
             warnings.append(
                 f"{source} has {counted(len(new), 'new context')} under {quoted(own.name)}, taken "
                 f"to be like the others: {some(new)}.{suggestion(new[0], own.levels)}"

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from druthers.core.errors import InputError
-from druthers.data.labels import value_key
+from druthers.data.labels import heading, value_key
 from druthers.data.layouts.codes import NO
 from druthers.data.layouts.wide import columns
 from druthers.data.options import ReadOptions
@@ -47,11 +47,11 @@ def completed(table: Table, options: ReadOptions, notes: list[str]) -> Table:
     """
     headings = table.headings
     rules = _SAWTOOTH | (_QUALTRICS if "responseid" in headings else {})
-    named = {*options.beside_layout(), *map(value_key, options.columns.values())}
+    named = {*options.spoken_for(), *map(heading, options.columns.values())}
     positions = [at for at, name in enumerate(headings) if name in rules and name not in named]
     if not positions:
         return table
-    table = table.data_rows(columns.readable(table))
+    table = table.data_rows(table.readable())
     for position in positions:
         column = table.column(position)
         rules_out, why = rules[headings[position]]

@@ -1,5 +1,6 @@
 """Rows and named columns from any source, with the row numbers that messages need."""
 
+import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -15,6 +16,8 @@ from druthers.data.labels import factorize, heading
 
 #: Whether these headings are those of the table that the caller is looking for.
 IsHeader = Callable[[Collection[str]], bool]
+#: What people call a row that they add under their data.
+TOTAL = re.compile(r"(?:(?:grand |sub-? ?)?totals?|sum|average|mean|median)\s*:?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -109,6 +112,10 @@ class Table:
     program: str | None = None  # whose own format this was, if it had no header
     notes: tuple[str, ...] = ()
     files: tuple[tuple[int, str], ...] = ()  # of a folder: each one's first row, and its name
+    #: Of SPSS, by the name in `cells`: the codes of a column whose cells hold value labels.
+    codes: "Mapping[str, pd.Series[Any]]" = field(default_factory=dict)
+    value_labels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # of those codes
+    titles: Mapping[str, str] = field(default_factory=dict)  # SPSS's labels for the `names`
     roles: Mapping[str, int] = field(default_factory=dict)  # to positions
     #: Roles and numbers that a layout has worked out, with one entry for each row.
     derived: Mapping[str, Column] = field(default_factory=dict)
@@ -171,6 +178,24 @@ class Table:
         column = self._converted[position]
         return column if self.kept is None else column.take(self.kept)
 
+    def is_readable(self, position: int) -> bool:
+        """Whether the column holds no lists or records."""
+        try:
+            self.column(position)
+        except InputError:
+            return False
+        return True
+
+    def readable(self) -> list[int]:
+        return [position for position in range(len(self.names)) if self.is_readable(position)]
+
+    def unlabelled(self) -> Self:
+        """With the codes that an SPSS file's value labels stand for."""
+        if not self.codes:
+            return self
+        present = {name: codes for name, codes in self.codes.items() if name in self.cells}
+        return replace(self, cells=self.cells.assign(**present), codes={}, _converted={})
+
     def optional(self, role: str) -> Column:
         """A column, or empty cells if none has that role."""
         if self.has(role):
@@ -219,7 +244,18 @@ class Table:
             more = f" (and {others:,} more)" if others else ""
             row = self.rows[first]
             file = next((f" in {name}" for start, name in self.files[::-1] if start <= row), "")
-            raise InputError(f"{self.source}, row {row}{file}{more}: {problem(first)}")
+            cause = "" if others else self._other_cause(first)
+            raise InputError(f"{self.source}, row {row}{file}{more}: {problem(first)}{cause}")
+
+    def _other_cause(self, position: int) -> str:
+        """Why a table's one bad row may be no data at all."""
+        row = self.take(np.array([position]))
+        cells = [str(cell).strip() for cell in self.cells.loc[row.rows].iloc[0]]
+        if any(map(TOTAL.fullmatch, cells)):
+            return " If this row holds totals, remove it."
+        if self.header_row is not None and row.rows[0] == self.cells.index[0] != self.rows[-1]:
+            return " If this row holds units or descriptions, remove it."
+        return ""
 
     def require_filled(self, *roles: str) -> None:
         for role in roles:

@@ -14,9 +14,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from druthers.core.errors import InputError
+from druthers.core.notices import Code, Notice, code_of, excluding
 from druthers.core.wording import counted
-from druthers.data import Reading, ReadOptions, layouts, selecting
+from druthers.data import Reading, ReadOptions, layouts, selecting, situations
 from druthers.data.answers import rows_read
+from druthers.data.example import clearest, with_example
 from druthers.data.formats.folders import File, stacked
 from druthers.data.indexing import Part
 from druthers.data.reading import reading_of
@@ -63,6 +65,10 @@ class Sample:
     def read(cls, table: Table, options: ReadOptions) -> "Sample":
         notes: list[str] = []
         parts = rows_read(table, options, None, notes)
+        if options.labels == "tidy":
+            raise NotSeparableError("--labels tidy compares the spellings of all its files")
+        if parts[0].layout.pairs and situations.shared_questions(parts[0].table, options):
+            raise NotSeparableError("its answers may share questions; --cluster none ignores that")
         if not all(len(part.table) for part in parts):
             raise NotSeparableError("a sample of its rows holds no answer")
         if any(part.direct is not None or "verdict" in part.table.numbers for part in parts):
@@ -95,10 +101,9 @@ def read_file(file: File, sample: Sample, options: ReadOptions) -> FileReading:
     if not parts[-1].layout.pairs:
         everyone = selecting.with_users(parts[-1].layout.bind(table, options))
         rated = index_labels(own(everyone).column("user"))[0].tolist()
-    reading = reading_of(
-        [replace(part, table=own(part.table)) for part in parts], options, [], among_others=True
-    )
-    return FileReading(reading, notes, rated)
+    parts = [replace(part, table=own(part.table)) for part in parts]
+    reading = reading_of(parts, options, [], among_others=True)
+    return FileReading(with_example(reading, parts), notes, rated)
 
 
 def _result(parts: Iterable[Part]) -> list[object]:
@@ -119,7 +124,7 @@ def summed_notes(of_files: Sequence[Sequence[str]], of_sample: Sequence[str] = (
     """The notes on the whole folder. Each file's also count the rows of the sample."""
     alike: dict[str, list[str]] = {_wording(note): [] for note in of_sample}
     for notes in of_files:
-        for note in notes:
+        for note in excluding(Code.EXAMPLE, notes):
             alike.setdefault(_wording(note), []).append(note)
     shared = {_wording(note): note for note in of_sample}
     summed = []
@@ -128,7 +133,8 @@ def summed_notes(of_files: Sequence[Sequence[str]], of_sample: Sequence[str] = (
         if len(notes) != len(of_files) and (wording in shared or not has_rows):
             raise NotSeparableError("its files are not all read in the same way")
         summed.append(_sum(notes, shared.get(wording)) if has_rows else notes[0])
-    return summed
+    notices = [note for notes in of_files for note in notes if isinstance(note, Notice)]
+    return [*summed, *clearest([note for note in notices if code_of(note) is Code.EXAMPLE])]
 
 
 def _wording(note: str) -> str:

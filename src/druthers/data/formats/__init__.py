@@ -5,7 +5,7 @@ import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path, PurePath
 from typing import BinaryIO
@@ -23,15 +23,16 @@ from druthers.data.formats import (
     kamishima,
     parquet,
     preflib,
+    spss,
 )
 from druthers.data.options import DEFAULTS, ReadOptions
 from druthers.data.options import Source as Source
 from druthers.data.table import IsHeader, Table
 
 _JSON_START = re.compile(rb"\{|\[\s*(?:[\[\]{\"0-9]|$)")
-#: Chess games, markup, PDF, SPSS, R, Arrow, NumPy, HDF5, pickles and pictures.
+#: Chess games, markup, PDF, R, Arrow, NumPy, HDF5, pickles and pictures.
 _OTHER_START = re.compile(
-    rb'\[\w+ "|<\?xml|<!(?i:doctype)|<html|<stata_dta>|%PDF|\$FL[23]|RD[AX][23]\n|X\n\0'
+    rb'\[\w+ "|<\?xml|<!(?i:doctype)|<html|<stata_dta>|%PDF|RD[AX][23]\n|X\n\0'
     rb"|ARROW1|\x93NUMPY|\x89HDF|\x80[\x02-\x05]|\x89PNG|\xff\xd8\xff"
 )
 _OTHER_SUFFIXES = (".pgn", ".sgf", ".xml", ".yaml", ".yml", ".toml", ".dta", ".sas7bdat", ".wmd")
@@ -52,10 +53,12 @@ def load(
         return frames.from_pandas(source, f"The {what} frame")
     if hasattr(source, "get_columns"):
         return frames.from_polars(source.get_columns(), f"The {what} frame", lists)
+    if isinstance(source, list | tuple | Mapping):
+        return json_records.from_python(source, f"The table of {what}", lists)
     if not isinstance(source, str | os.PathLike):
         raise InputError(
             f"The {what} cannot be read from a {type(source).__name__}. "
-            "Give the path of a file, or a pandas or polars DataFrame."
+            "Give the path of a file, a pandas or polars DataFrame, or a list of dicts."
         )
     path = Path(source).expanduser()
     piped = str(path) == "-"
@@ -93,6 +96,8 @@ def _parse(
         return excel.load(file, source, is_header, options.sheet)
     if start.startswith(parquet.SIGNATURE):
         return parquet.load(file, source, lists)
+    if start.startswith(spss.SIGNATURES):
+        return spss.load(file, source)
     if start.startswith(b"SQLite format 3"):
         raise InputError(
             f"{source}: this is a database. For a survey's answers, run `druthers export`."
@@ -107,7 +112,7 @@ def _parse(
     if suffix in _OTHER_SUFFIXES or _OTHER_START.match(text):
         raise InputError(
             f"{source}: this format is not one that is read. Save the table as CSV, TSV, Excel "
-            "(.xlsx), Parquet, JSON or JSON Lines. PrefLib and .order files are read too."
+            "(.xlsx), SPSS (.sav), Parquet, JSON or JSON Lines. PrefLib and .order are read too."
         )
     return delimited.load(file, source, is_header)
 

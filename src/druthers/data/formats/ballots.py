@@ -8,6 +8,7 @@ import pandas as pd
 
 from druthers.core import limits
 from druthers.core.arrays import spans, starts
+from druthers.core.notices import Code, Notice
 from druthers.data.table import Table
 
 
@@ -46,4 +47,5 @@ def table_of(
         "rank": rank[shown],
     }
     lines = np.repeat(np.array([ballot.line for ballot in ballots], int)[cast], size)
-    return Table(source, tuple(columns), pd.DataFrame(columns, lines), program=program)
+    notes = (Notice(Code.NUMBERED_PEOPLE),)
+    return Table(source, tuple(columns), pd.DataFrame(columns, lines), program=program, notes=notes)

@@ -1,6 +1,8 @@
 """Excel workbooks. A formula gives the value that was saved with it."""
 
 import io
+import re
+import shlex
 import warnings
 import zipfile
 import zlib
@@ -17,6 +19,7 @@ from druthers.data.labels import heading
 from druthers.data.table import IsHeader, Table
 
 SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # the second, .xls, is only told apart
+_MERGED = re.compile(rb"""<(?:\w+:)?mergeCell\s+ref=["']([A-Z]+[0-9]+:[A-Z]+[0-9]+)""")
 # What openpyxl lets through from a file that is no workbook. XML's errors are SyntaxErrors.
 _DAMAGE = (KeyError, OSError, SyntaxError, TypeError, ValueError, zipfile.BadZipFile, zlib.error)
 
@@ -53,10 +56,16 @@ def _table(sheets: list[Any], source: str, is_header: IsHeader, wanted: str | in
     filled = [(sheet, rows) for sheet in sheets if any(map(any, rows := _preview(sheet)))]
     if not filled:
         raise InputError(f"{source}: the sheet is empty. It needs a header row, then the data.")
-    known = (each for each in filled if any(is_header([*map(heading, row)]) for row in each[1]))
-    sheet, rows = next(known, filled[0])
-
+    known = [each for each in filled if any(is_header([*map(heading, row)]) for row in each[1])]
+    sheet, rows = (known or filled)[0]
     _, header = find_header({"": rows}, is_header)
+    if len(rivals := known or [each for each in filled if rows[header] in each[1]]) > 1:
+        ways = " or ".join(f"--sheet {shlex.quote(each.title)}" for each, _ in rivals[:12])
+        raise InputError(
+            f"{source}: several sheets hold such a table. Choose with {ways}; or, for features or "
+            "a design, save the sheet as a file of its own."
+        )
+
     names = rows[header][: max(place for place, name in enumerate(rows[header]) if name) + 1]
     found = enumerate(sheet.iter_rows(max_col=len(names), values_only=True), 1)
     data = {n: row for n, row in islice(found, header + 1, None) if row.count(None) < len(row)}
@@ -64,7 +73,26 @@ def _table(sheets: list[Any], source: str, is_header: IsHeader, wanted: str | in
     notes: tuple[str, ...] = ()
     if len(filled) > 1:
         notes = (f"Read the sheet {quoted(sheet.title)} of {some(titles)}; --sheet chooses.",)
+    cells = _unmerged(cells, sheet)
     return Table(source, tuple(names), cells, header + 1, escaped=True, notes=notes)
+
+
+def _unmerged(cells: pd.DataFrame, sheet: Any) -> pd.DataFrame:
+    """Every cell of a merged range takes its value, which the file has only in the first."""
+    from openpyxl.utils import range_boundaries
+
+    # openpyxl lists the ranges only after making an object of every cell in the workbook.
+    with sheet._get_source() as xml:
+        ranges = _MERGED.findall(xml.read())
+    if not ranges:
+        return cells
+    values, rows = cells.to_numpy(copy=True), cells.index.to_numpy()
+    for merged in ranges:
+        left, top, right, bottom = range_boundaries(merged.decode())
+        first, end = rows.searchsorted([top, bottom + 1])
+        if first < end and rows[first] == top and left <= values.shape[1]:
+            values[first:end, left - 1 : right] = values[first, left - 1]
+    return pd.DataFrame(values, cells.index, dtype=object)
 
 
 def _preview(sheet: Any) -> list[list[str]]:

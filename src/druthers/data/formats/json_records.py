@@ -2,11 +2,12 @@
 
 import io
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 from typing import Any, BinaryIO
 
 import pandas as pd
+from pandas.api.types import is_list_like
 
 from druthers.core import limits
 from druthers.core.errors import InputError
@@ -30,6 +31,17 @@ def load(file: BinaryIO, source: str, is_header: IsHeader, lists: str | None = N
         text.seek(0)
         document = _parse(text.read(), source, 1)
     return _table(enumerate(_records(document, source, is_header), 1), source, lists)
+
+
+def from_python(
+    records: Sequence[Any] | Mapping[Any, Any], source: str, lists: str | None
+) -> Table:
+    """A list of dicts, a dict of columns, or one dict."""
+    if isinstance(records, Mapping) and any(map(is_list_like, records.values())):
+        records = _of_columns({"data": dict(records)}, source)
+    return _table(
+        enumerate([records] if isinstance(records, Mapping) else records, 1), source, lists
+    )
 
 
 def _is_record(line: str) -> bool:
@@ -61,11 +73,17 @@ def _records(document: Any, source: str, is_header: IsHeader) -> list[Any]:
     ]
     if len(lists) == 1:
         return lists[0]
+    split = {"columns", "data"} <= set(document) <= {"columns", "data", "index"}
+    return _of_columns(document if split else {"data": document}, source)
+
+
+def _of_columns(arguments: dict[str, Any], source: str) -> list[Any]:
     try:
-        split = {"columns", "data"} <= set(document) <= {"columns", "data", "index"}
-        frame = pd.DataFrame(**(document if split else {"data": document}), dtype=object)
+        frame = pd.DataFrame(**arguments, dtype=object)
     except (TypeError, ValueError):
-        raise InputError(f"{source}: this is not a table. Give a list of records.") from None
+        raise InputError(
+            f"{source}: this is not a table. Give a list of records, or columns of one length."
+        ) from None
     return frame.to_dict("records")
 
 
@@ -73,7 +91,7 @@ def _table(records: Iterable[tuple[int, Any]], source: str, lists: str | None) -
     rows: list[int] = []
     columns: dict[str, list[Any]] = {}
     for number, record in records:
-        if not isinstance(record, dict):
+        if not isinstance(record, Mapping):
             raise InputError(
                 f'{source}, row {number}: this is not a record. Write {{"name": ...}}.'
             )

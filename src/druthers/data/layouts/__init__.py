@@ -1,5 +1,6 @@
 """One file for each arrangement of columns that holds answers."""
 
+import re
 from collections.abc import Collection, Sequence
 
 from druthers.core.errors import InputError
@@ -11,6 +12,7 @@ from druthers.data.layouts import (
     chances,
     crowd_kit,
     evalica,
+    hints,
     marks,
     no_more_marking,
     one_hot,
@@ -19,6 +21,7 @@ from druthers.data.layouts import (
     rankings,
     ratings,
     rlhf,
+    scores,
     tournesol,
     two_sides,
     wide,
@@ -34,6 +37,7 @@ PAIRS = (
     chances.LAYOUT,
     two_sides.LAYOUT,
     one_hot.LAYOUT,
+    scores.LAYOUT,
     arena.LAYOUT,
     arena.ONE_HOT,
     evalica.LAYOUT,
@@ -49,6 +53,12 @@ PAIRS = (
 #: One table may hold several of these, and pairs too.
 _SETS = (rankings.LAYOUT, marks.BEST_AND_WORST, marks.BEST_WORST, marks.CHOICES, ratings.LAYOUT)
 _ALONE = (bws_tools.LAYOUT, qualtrics.LAYOUT)
+_ROLES = (
+    "Name the columns with --column ROLE=NAME. The roles are winner,loser; or a,b and one of "
+    "outcome, a_score,b_score and a_won,b_won,tie; or item,rating; or question,item and one of "
+    "rank, chosen and best_worst. "
+    "user is optional. A conjoint study has question,alternative,chosen."
+)
 
 
 def recognise(headings: Collection[str], options: ReadOptions) -> list[Layout]:
@@ -72,17 +82,18 @@ def find(table: Table, options: ReadOptions) -> list[Layout]:
         return found
     if layout := wide.find(table, options):
         return [layout]
-    if found and "responseid" in table.headings:
-        return found
+    if (
+        found
+        and "responseid" in table.headings
+        and any(re.fullmatch(r"q[0-9.]+_[0-9]+", name) for name in table.headings)
+    ):
+        return found  # which then asks for its other header rows
     raise not_recognised(table, options)
 
 
 def _is_only_like_qualtrics(layout: Layout, table: Table, options: ReadOptions) -> bool:
     """Any table may name its respondents as Qualtrics does, but has no more rows of headings."""
-    if layout.required != qualtrics.LAYOUT.required:
-        return False
-    ids = layout.bind(table, options).column("user").values
-    return not ids.str.contains("importid|^response ?id$", case=False).any()
+    return layout is qualtrics.LAYOUT and not qualtrics.is_export(layout.bind(table, options))
 
 
 def has_named(headings: Sequence[str], role: str, name: str) -> bool:
@@ -98,24 +109,30 @@ def check_named(table: Table, options: ReadOptions) -> None:
 
 
 def not_recognised(table: Table, options: ReadOptions) -> InputError:
-    """Names what is missing from the layout that was most likely meant."""
-    own = (winner_loser.LAYOUT, two_sides.LAYOUT, one_hot.LAYOUT, *_SETS)
-    possible = [layout for layout in (*own, *PAIRS) if layout.takes(options)]
+    """Names what is missing from the plainest layout that is near."""
     if "alternative" in (*table.headings, *options.columns) and "chosen" not in table.headings:
         remedy = "A conjoint study needs it, or rank. Name it with --column chosen=NAME."
         return table.missing_columns(["chosen"], remedy)
-    if not possible:
+    plainest = (winner_loser.LAYOUT, two_sides.LAYOUT, one_hot.LAYOUT, scores.LAYOUT, *_SETS)
+    if not (possible := [layout for layout in (*plainest, *PAIRS) if layout.takes(options)]):
         roles = ", ".join(options.columns)
         return InputError(f"No layout has all of the roles {roles}. Name those of one layout.")
-    headings = set(table.headings)
-    nearest = max(
-        possible, key=lambda each: len(each.required.keys() & each.found(headings, options))
-    )
-    found = nearest.found(headings, options)
-    return table.missing_columns(
-        [names[0] for role, names in nearest.required.items() if role not in found],
-        "Name the columns with --column ROLE=NAME. The roles are winner,loser or a,b,outcome or "
-        "a,b,a_won,b_won,tie or item,rating or question,item and one of rank, chosen and "
-        "best_worst; user is optional. A conjoint study has question,alternative,chosen."
-        f"{wide.hint(table, options)}",
-    )
+
+    def nearness(layout: Layout) -> int:
+        """One heading, such as score, does not make a table another program's export."""
+        count = len(layout.required.keys() & layout.found(set(table.headings), options))
+        return -1 if layout.is_export and count < 2 else count
+
+    nearest = max(possible, key=nearness)
+    rows = table.data_rows(table.readable())
+    if not len(rows):
+        hint = f"{_ROLES} There are no rows under this header."
+    elif hint := hints.of_winners(rows, options):
+        nearest = winner_loser.LAYOUT
+    elif hint := hints.of_games(rows, options):
+        nearest = two_sides.LAYOUT
+    else:
+        hint = _ROLES + wide.hint(rows, options)
+    found = nearest.found(set(table.headings), options)
+    missing = [names[0] for role, names in nearest.required.items() if role not in found]
+    return table.missing_columns(missing, hint)

@@ -51,6 +51,11 @@ def _read(table: Table, options: ReadOptions, notes: list[str]) -> Table:
 
 
 LAYOUT = Layout(
-    "All Our Ideas", {**_TEXTS, **_IDS, "left_id": ("left choice id",)}, _read, _OPTIONAL, _arrange
+    "All Our Ideas",
+    {**_TEXTS, **_IDS, "left_id": ("left choice id",)},
+    _read,
+    _OPTIONAL,
+    _arrange,
+    is_export=True,
 )
 WITHOUT_SIDES = replace(LAYOUT, required=_TEXTS, optional={**_OPTIONAL, **_IDS}, sided=False)

@@ -15,7 +15,7 @@ from druthers.core.answers import Answers, Verdict
 from druthers.core.arrays import Floats, Integers
 from druthers.core.wording import counted, quoted, some
 from druthers.data.labels import heading, value_key
-from druthers.data.layouts.codes import NO, YES, decode
+from druthers.data.layouts.codes import NO, YES, decode, with_defaults
 from druthers.data.layouts.common import Layout
 from druthers.data.layouts.wide import columns
 from druthers.data.numbers import NO_NUMBER
@@ -86,7 +86,7 @@ class Anchors:
             for at, name in enumerate(table.headings)
             if _NAME.fullmatch(name) and at not in used and name not in taken
         ]
-        named = sorted(set(named) & set(columns.readable(table))) if named else []
+        named = sorted(set(named) & set(table.readable())) if named else []
         meanings = (self._meanings(table.column(at)) for at in named)
         return (
             replace(self, positions=named) if any(np.nansum(np.abs(m)) for m in meanings) else self
@@ -102,7 +102,7 @@ class Anchors:
             if found := _SENTENCE.match(key):
                 known[key] = _MEANINGS[found[1]]
         if max(self.own_values.values(), default=0) <= 0:  # else 1 may be a verdict's code
-            known |= _DIRECT
+            known |= with_defaults(self.own_values, _DIRECT)
         return decode(column, known | _MEANINGS | self.own_values)
 
     def _answers(self, table: Table, at: int) -> Integers:

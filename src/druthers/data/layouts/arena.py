@@ -15,10 +15,12 @@ LAYOUT = Layout(
     {**_SIDES, "outcome": ("winner",)},
     partial(two_sides.read, words=_WORDS),
     _JUDGE,
+    is_export=True,
 )
 ONE_HOT = Layout(
     "Chatbot Arena",
     {**_SIDES, "a_won": ("winner_model_a",), "b_won": ("winner_model_b",)},
     one_hot.read,
     {**_JUDGE, "tie": ("winner_tie",)},
+    is_export=True,
 )

@@ -1,8 +1,9 @@
 """What a layout is."""
 
+import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from druthers.data.labels import heading
 from druthers.data.options import ReadOptions
@@ -13,11 +14,18 @@ Roles = Mapping[str, tuple[str, ...]]
 #: Appends to the list whatever the user should be told.
 Step = Callable[[Table, ReadOptions, list[str]], Table]
 
-USER = ("user", "user_id", "userid")
+_WHO = ("user", "respondent", "participant", "person", "voter", "judge", "rater", "annotator")
+USER = tuple(who + end for who in (*_WHO, "worker") for end in ("", "_id"))
 ITEM = ("item", "item_id", "itemid")
 QUESTION = ("question", "question_id")
 TIES = ("tie", "tied", "ties", "is_tie", "draw", "drawn", "draws", "is_draw")
 _ANY_LAYOUT: Roles = {"user": USER, "count": ("count",), "weight": ("weight",)}
+
+
+@lru_cache(maxsize=2**16)
+def squeezed(name: str) -> str:
+    """The same for best_worst, "best worst", best-worst and best/worst."""
+    return re.sub(r"[\s_.#/-]", "", name)
 
 
 @dataclass(frozen=True)
@@ -37,6 +45,9 @@ class Layout:
     sided: bool = True
     #: Values of the role `criterion` are never mixed. Of several, this one is read.
     main_criterion: str | None = None
+    #: Another program's, whose codes apply only where its own headings show that it wrote the file.
+    is_export: bool = False
+    row_is_person: bool = False
 
     @cached_property
     def roles(self) -> Roles:
@@ -48,9 +59,11 @@ class Layout:
         named = {heading(role): heading(name) for role, name in options.columns.items()}
         taken = {*named.values(), *map(heading, options.covariates)}
         situated = {heading(name) for name, _ in options.situated()}
+        written = {squeezed(name): name for name in headings if name not in taken}
         found = {}
         for role, usual in self.roles.items():
-            names = [named[role]] if role in named else [n for n in usual if n not in taken]
+            names = [n if n in headings else written.get(squeezed(n), n) for n in usual]
+            names = [named[role]] if role in named else [n for n in names if n not in taken]
             if role not in self.required:
                 names = [name for name in names if name not in situated]
             if name := next((name for name in names if name in headings), None):
@@ -61,10 +74,12 @@ class Layout:
         return all(heading(role) in (*self.roles, "anchor") for role in options.columns)
 
     def fits(self, headings: Collection[str], options: ReadOptions) -> bool:
-        if not options.columns and any(
-            set(usual).isdisjoint(headings) for usual in self.required.values()
-        ):
+        present = set(map(squeezed, headings))
+        usual = sum(not present.isdisjoint(map(squeezed, n)) for n in self.required.values())
+        if usual < len(self.required) and not options.columns:
             return False  # as below, but quickly
+        if self.is_export and 2 * usual < len(self.required):
+            return False
         return self.takes(options) and set(self.required) <= set(self.found(headings, options))
 
     def bind(self, table: Table, options: ReadOptions) -> Table:

@@ -28,4 +28,5 @@ LAYOUT = Layout(
     {"a": ("left",), "b": ("right",), "outcome": ("label",)},
     read,
     {"user": ("worker", "performer", *USER)},
+    is_export=True,
 )

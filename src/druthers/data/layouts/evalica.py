@@ -8,4 +8,5 @@ LAYOUT = Layout(
     {"a": ("left",), "b": ("right",), "outcome": ("winner",)},
     two_sides.read,
     {"user": ("worker", *USER)},
+    is_export=True,
 )

@@ -6,7 +6,17 @@ import numpy as np
 
 from druthers.core.arrays import Floats
 from druthers.core.wording import quoted
-from druthers.data.layouts.codes import NO, SKIP, SKIPS, YES, decode, mapped
+from druthers.data.layouts.codes import (
+    NO,
+    SKIP,
+    SKIPS,
+    YES,
+    decode,
+    how_to_map,
+    mapped,
+    with_defaults,
+    written_codes,
+)
 from druthers.data.layouts.common import ITEM, QUESTION, Layout, Roles
 from druthers.data.options import ReadOptions
 from druthers.data.table import Table
@@ -28,7 +38,7 @@ def own_marks(options: ReadOptions) -> dict[str, float]:
 def read(
     table: Table, options: ReadOptions, notes: list[str], known: Mapping[str, float] = MARKS
 ) -> Table:
-    known = {**known, **own_marks(options)}
+    known = with_defaults(own_marks(options), known)
     if table.has("best") and table.has("worst"):
         best, worst = (_marks(table, role, known) for role in ("best", "worst"))
         table.refuse(
@@ -42,13 +52,13 @@ def read(
 
 
 def _marks(table: Table, role: str, known: Mapping[str, float]) -> Floats:
-    written = table.column(role)
+    written = written_codes(table, role, known)
     marks = decode(written, known)
     table.refuse(
         np.isnan(marks),
         lambda row: (
-            f"the mark {quoted(written[row])}, under {table.name(role)}, is not known. Say what "
-            "it means with --outcome VALUE=MEANING, where the meaning is best, worst or shown."
+            f"the mark {quoted(written[row])}, under {table.name(role)}, is not known. "
+            + how_to_map(written.take(np.isnan(marks)).texts().unique(), ("best", "worst", "shown"))
         ),
     )
     return marks
@@ -59,7 +69,5 @@ def _layout(name: str, marks: Roles) -> Layout:
 
 
 CHOICES = _layout("choices from sets", {"chosen": ("chosen",)})
-BEST_WORST = _layout(
-    "best and worst", {"best_worst": ("best_worst", "bestworst", "best/worst", "mark")}
-)
+BEST_WORST = _layout("best and worst", {"best_worst": ("best_worst", "most_least", "mark")})
 BEST_AND_WORST = _layout("best and worst", {"best": ("best",), "worst": ("worst",)})

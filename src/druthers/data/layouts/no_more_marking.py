@@ -10,4 +10,5 @@ LAYOUT = replace(
     name="No More Marking",
     required={"winner": ("chosen",), "loser": ("notchosen",)},
     optional={"user": ("judgename", "judgeid", "judge", *USER)},
+    is_export=True,
 )

@@ -43,6 +43,7 @@ LAYOUTS = tuple(
         partial(two_sides.read, words=words),
         {**_OPTIONAL, **more},
         arrange,
+        is_export=True,
     )
     for items, more, arrange in (
         (_DISTORTIONS, {"scene": ("scene",)}, _name_distortions),

@@ -2,7 +2,8 @@
 
 `Q1_4` holds the mark or the rank of the question's fourth item, and the second header row names
 that item. `DO-Q-Q1` or `Q1_DO` lists the items that were shown; or `Q1_DO_4` is filled if the
-fourth was. With neither, all were.
+fourth was. With neither, all were. In Qualtrics' own MaxDiff, each person's items differ, and
+`2.4_MAXDIFF` has the one that `C2_4` marks.
 """
 
 import os
@@ -16,10 +17,11 @@ import pandas as pd
 from druthers.core.arrays import Flags, Floats
 from druthers.core.errors import InputError
 from druthers.core.wording import some
-from druthers.data.labels import value_key
+from druthers.data.labels import heading, value_key
 from druthers.data.layouts import marks, rankings
-from druthers.data.layouts.codes import among, decode
+from druthers.data.layouts.codes import among, decode, with_defaults
 from druthers.data.layouts.common import Layout
+from druthers.data.layouts.wide import columns
 from druthers.data.options import ReadOptions
 from druthers.data.table import Column, Table, index_labels
 
@@ -27,7 +29,7 @@ _ORDER = re.compile(r"do-q-(.+)|(.+)_do")
 _MARK = re.compile(r"(.+)_([0-9]+)")
 _SPLIT_ORDER = re.compile(r"(.+)_do_([0-9]+)")
 _ORDER_TITLE = re.compile(r"Display Order: (.+)|(.+?) - Display Order.*", re.IGNORECASE)
-_NOT_REAL = 1 | 2 | 8  # Status is a sum of flags; these are preview, test and spam
+_FIELD = re.compile(r"\[Field-([^\]]+)\]$|\$\{e://Field/([^}]+)\}$")
 _RANKED_SHARE = 0.8  # of answers that are 1, 2, 3 in some order; ratings seldom are
 _SEEN = {"0": marks.SHOWN, "-99": marks.SHOWN}  # the codes for "seen but not answered"
 
@@ -49,20 +51,37 @@ def _known(options: ReadOptions) -> dict[str, float]:
     own = marks.own_marks(options)
     swapped = own.get("1") == marks.BEST or own.get("2") == marks.WORST
     best, worst = ("1", "2") if swapped else ("2", "1")
-    return {**marks.WORDS, **_SEEN, best: marks.BEST, worst: marks.WORST, **own}
+    usual = {**marks.WORDS, best: marks.BEST, worst: marks.WORST}
+    return {**_SEEN, **with_defaults(own, usual)}
+
+
+def is_export(table: Table) -> bool:
+    """Of a table that has the role `user`."""
+    has_more_headings = table.column("user").values.str.contains(
+        "importid|^response ?id$", case=False
+    )
+    return bool(has_more_headings.any() or "1.1_maxdiff" in table.headings or table.titles)
+
+
+def _titles(table: Table) -> tuple[Table, list[str]]:
+    """The responses, and each column's title from the second header row."""
+    whole = replace(table, kept=None, derived={}, numbers={})
+    top = whole.take(np.flatnonzero(~whole.column("user").empty())[:2])
+    if len(top) == 2 and "importid" in top.column("user")[1].lower():
+        titles = [top.column(at)[0] if top.is_readable(at) else "" for at in range(len(top.names))]
+        return table.take(table.rows > top.rows[1]), [" ".join(title.split()) for title in titles]
+    if table.titles or "1.1_maxdiff" in table.headings:
+        titles = [table.titles.get(name, name) for name in table.names]
+        return table.take(~columns.further_headings(table)), titles
+    raise table.header_error(
+        "a Qualtrics export needs its three header rows. Export it again, or name the "
+        "columns of another layout with --column ROLE=NAME."
+    )
 
 
 def _arrange(table: Table, options: ReadOptions, notes: list[str]) -> Table:
     """One row for each item shown."""
-    whole = replace(table, kept=None, derived={}, numbers={})
-    top = whole.take(np.flatnonzero(~whole.column("user").empty())[:2])
-    if len(top) < 2 or "importid" not in top.column("user")[1].lower():
-        raise table.header_error(
-            "a Qualtrics export needs its three header rows. Export it again, or name the "
-            "columns of another layout with --column ROLE=NAME."
-        )
-    table = table.take(table.rows > top.rows[1])
-
+    table, titles = _titles(table)
     known, every = _known(options), _questions(table)
     # Two columns of 1 and 2 may as well be ranks, which run the other way.
     clear = {n: q for n, q in every.items() if len(q.cells) > 2 or q.orders or options.outcomes}
@@ -76,56 +95,68 @@ def _arrange(table: Table, options: ReadOptions, notes: list[str]) -> Table:
         )
 
     rows, questions, items, written, roles = [], [], [], [], dict(table.roles)
-    for (key, question), names in zip(asked.items(), _item_names(top, asked), strict=True):
+    item_names = _item_names(table, titles, asked)
+    for (key, question), names in zip(asked.items(), item_names, strict=True):
         roles |= {f"column {at}": at for at in (*question.cells.values(), *question.orders)}
         for (number, position), name in zip(question.cells.items(), names, strict=True):
             cell, shown = table.column(position), _shown(table, question, number, name)
+            item = Column(np.zeros(len(table), np.int8), pd.Index([name], dtype=str))
+            if (
+                source := _field(table, f"{key[1:]}.{number}_maxdiff", titles[position])
+            ) is not None:
+                item, roles[f"field {source}"] = table.column(source), source
+                shown &= ~item.empty()
             table.refuse(
                 ~shown & (decode(cell, known) != marks.SHOWN),
                 lambda _, at=position: (  # type: ignore[misc]
                     f"{table.name(at)} has a mark, but the display order does not list it as "
-                    "shown. Correct one of the two."
+                    "shown, or its field names no item. Correct one of the two."
                 ),
             )
             rows.append(np.flatnonzero(shown))
             questions.append(key)
-            items.append(name)
+            items.append(item.take(shown))
             written.append(cell.take(shown))
-    if is_max_diff and not options.outcomes and any(among(c, ["1", "2"]).any() for c in written):
+    has_fields = any(role.startswith("field") for role in roles)
+    says_which = {"1", "2"} & set(marks.own_marks(options))
+    if is_max_diff and not says_which and any(among(c, ["1", "2"]).any() for c in written):
+        if has_fields:
+            raise table.header_error(
+                "such exports differ on whether 1 or 2 is the best item. Use --outcome 1=best "
+                "--outcome 2=worst, or --outcome 1=worst --outcome 2=best."
+            )
         notes.append(
             "Took 2 as best and 1 as worst. To swap them, use --outcome 1=best --outcome 2=worst."
         )
-    if is_max_diff and (fixed := [name for name, each in asked.items() if not each.orders]):
-        notes.append(
-            f"Took {some(fixed)} to have shown all of their items. If they showed only some, "
-            "export with the viewing order."
+    whole = [n for each, n in zip(asked.values(), item_names, strict=True) if not each.orders]
+    if is_max_diff and not has_fields and len(set(map(frozenset, whole))) < len(whole):
+        raise table.header_error(
+            "several questions list the same items, and nothing says which of them each person "
+            "saw. Export with the viewing order; or, if all were shown, keep only one question."
         )
     if others := [name for name, each in every.items() if name not in asked and each.cells]:
         kind = "MaxDiff" if is_max_diff else "rankings"
         notes.append(f"Left out questions that are not {kind}: {some(others)}.")
 
     column = np.repeat(np.arange(len(rows)), [len(each) for each in rows])
-    values, codes = index_labels(*written)
+    (values, codes), (labels, item_codes) = index_labels(*written), index_labels(*items)
     program = None if is_max_diff else "Qualtrics rank order"
     table = replace(table, roles=roles, program=program).take(np.concatenate(rows))
     return table.with_numbers(nth=pd.factorize(pd.Index(questions))[0][column]).with_columns(
         question=Column(column, pd.Index(questions, dtype=str)),
-        item=Column(column, pd.Index(items, dtype=str)),
+        item=Column(np.concatenate(item_codes), labels),
         **{"best_worst" if is_max_diff else "rank": Column(np.concatenate(codes), values)},
     )
 
 
-def without_tests(table: Table, notes: list[str]) -> Table:
-    status = table.optional("status")
-    not_real = np.array([_is_not_real(text) for text in status.values], np.bool_)[status.codes]
-    return table.leave_out(not_real, "marked as a preview, a test or spam", notes)
-
-
-def _is_not_real(status: str) -> bool:
-    key = value_key(status)
-    if re.fullmatch("[0-9]{1,9}", key):
-        return bool(int(key) & _NOT_REAL)
-    return bool(re.search("preview|test|spam", key))
+def _field(table: Table, usual: str, title: str) -> int | None:
+    """The column that has each person's item, if the question took its items from fields."""
+    if found := _FIELD.search(title):
+        name = heading(found[1] or found[2])
+        if name not in table.headings:
+            raise table.missing_columns([name], "It names the items shown. Export all fields.")
+        return table.position(name)
+    return table.position(usual) if usual in table.headings else None
 
 
 def _questions(table: Table) -> dict[str, _Question]:
@@ -168,27 +199,30 @@ def _is_max_diff(table: Table, positions: dict[str, int], known: dict[str, float
     return bool((both & (marked == 2)).sum() >= max(1, (marked > 1).sum() / 2))
 
 
-def _item_names(top: Table, questions: dict[str, _Question]) -> list[list[str]]:
+def _item_names(
+    table: Table, titles: list[str], questions: dict[str, _Question]
+) -> list[list[str]]:
     """Of the ways to split each question's titles, that which other questions agree with most."""
-    ways = [_ways_to_split(top, question) for question in questions.values()]
+    ways = [_ways_to_split(table, titles, question) for question in questions.values()]
     uses = Counter(name for own in ways for names in own for name in names)
     return [max(own[::-1], key=lambda names: sum(uses[name] for name in names)) for own in ways]
 
 
-def _ways_to_split(top: Table, question: _Question) -> list[list[str]]:
+def _ways_to_split(table: Table, every_title: list[str], question: _Question) -> list[list[str]]:
     """A title is the question, a hyphen and the item. Both may have hyphens of their own."""
     positions = list(question.cells.values())
-    titles = [" ".join(top.column(position)[0].split()) for position in positions]
+    titles = [every_title[position] for position in positions]
     dashed = [title.replace(" \u2013 ", " - ") for title in titles]  # as a spreadsheet retypes it
     shared = os.path.commonprefix(dashed)  # noqa: RUF071  # these are not paths
     ends = [*re.finditer(r"\s-\s|[?.:!]\s*-", shared)] or [*re.finditer("-", shared)]
     if not ends and sum("-" in title for title in titles) > len(titles) / 2:
+        row = "" if table.header_row is None else f", row {table.header_row + 1}"
         raise InputError(
-            f"{top.source}, row {top.rows[0]}: the titles from {top.name(positions[0])} to "
-            f"{top.name(positions[-1])} differ before the item's name. Start them alike."
+            f"{table.source}{row}: the titles from {table.name(positions[0])} to "
+            f"{table.name(positions[-1])} differ before the item's name. Start them alike."
         )
     for position in question.orders[:1]:  # its title has the question alone
-        if found := _ORDER_TITLE.fullmatch(" ".join(top.column(position)[0].split())):
+        if found := _ORDER_TITLE.fullmatch(every_title[position]):
             text = found[1] or found[2]
             ends = [end for end in ends if shared[: end.end()].rstrip(" -") == text] or ends
     return [[title[end.end() :].strip() for title in titles] for end in ends] or [titles]
@@ -220,4 +254,5 @@ LAYOUT = Layout(
     _read,
     arrange=_arrange,
     pairs=False,
+    row_is_person=True,
 )

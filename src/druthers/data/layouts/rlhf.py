@@ -3,14 +3,13 @@
 from dataclasses import replace
 
 from druthers.data.layouts import winner_loser
-from druthers.data.layouts.common import USER
 
 LAYOUTS = tuple(
     replace(
         winner_loser.LAYOUT,
         name="chosen and rejected",
         required={"winner": (form.format("chosen"),), "loser": (form.format("rejected"),)},
-        optional={"user": (*USER, "annotator", "annotator_id", "worker", "judge")},
+        is_export=True,
     )
-    for form in ("{}_model", "{}-model", "model_{}", "{}")
+    for form in ("{}_model", "model_{}", "{}")
 )

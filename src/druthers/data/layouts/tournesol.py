@@ -35,4 +35,5 @@ LAYOUT = Layout(
         "weight": (),  # older exports have one for each row, which is no survey weight
     },
     main_criterion="largely_recommended",
+    is_export=True,
 )

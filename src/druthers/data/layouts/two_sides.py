@@ -7,7 +7,7 @@ import numpy as np
 from druthers.core import limits
 from druthers.core.arrays import Floats
 from druthers.core.wording import quoted, some
-from druthers.data.labels import heading
+from druthers.data.labels import heading, value_key
 from druthers.data.layouts.codes import (
     EMPTY,
     NO,
@@ -17,8 +17,12 @@ from druthers.data.layouts.codes import (
     YES,
     among,
     decode,
+    how_to_map,
+    is_number,
     keys_in,
     mapped,
+    with_defaults,
+    written_codes,
 )
 from druthers.data.layouts.common import Layout
 from druthers.data.options import ReadOptions
@@ -36,50 +40,75 @@ def read(
     table: Table, options: ReadOptions, notes: list[str], words: Mapping[str, float] | None = None
 ) -> Table:
     """`words` are a program's own outcomes."""
-    written, own = table.column("outcome"), own_outcomes(options)
-    known = {**_WORDS, **(words or {}), **own}
+    given = own_outcomes(options)
+    written = written_codes(table, "outcome", {**_WORDS, **given})
     keys = keys_in(written)
+    under_outcome = heading(table.names[table.roles["outcome"]]) == "outcome"
+    known = {**_usual(table, given, keys, under_outcome), **(words or {}), **given}
     other = keys - set(known)
     numbers = {key for key in other if key in _GRADES or key in _SMALL_CODES}
-    grades = decode(written, {**_GRADES, **known})
+    # Numbers are grades only if some are negative, and the user has given none another meaning.
+    is_recoded = any(is_number(k) and float(k) != to and np.isfinite(to) for k, to in given.items())
+    are_graded = any(key.startswith("-") for key in numbers) and not is_recoded
+    grades = decode(written, {**_GRADES, **known} if are_graded else known)
 
-    under_outcome = heading(table.names[table.roles["outcome"]]) == "outcome"
-    are_grades = under_outcome and bool(numbers) and other == numbers
-    if not are_grades and not keys <= {*own, *(words or ()), *_NO_SIDE, *_SMALL_CODES}:
-        winners = _winners_if_all_named(table, {**(words or {}), **own})
+    only_numbers = under_outcome and bool(numbers) and other == numbers
+    if not only_numbers and not keys <= {*given, *(words or ()), *_NO_SIDE, *_SMALL_CODES}:
+        winners = _winners_if_all_named(table, {**(words or {}), **given})
         if winners is not None and other:
-            notes.append(f"Took {table.name('outcome')} as the name of the winning item.")
             return with_grades(table, winners, notes)
-        if winners is not None and (differs := winners != grades).any():
-            if under_outcome and _are_plain_sides(table, grades):
-                notes.append("Took the outcomes a and b as sides, not as the items so named.")
-            else:
-                table.refuse(
-                    differs,
-                    lambda row: (
-                        f"the outcome {quoted(written[row])} names both a side and an item. If it "
-                        "is a side, say so with --outcome VALUE=MEANING for each value, as in "
-                        "--outcome a=a --outcome b=b; else rename the item."
-                    ),
-                )
+        if winners is not None and not (under_outcome and _are_plain_sides(table, grades, options)):
+            table.refuse(
+                winners != grades,
+                lambda row: (
+                    f"the outcome {quoted(written[row])} names both a side and an item. If it "
+                    "is a side, say so with --outcome VALUE=MEANING for each value, as in "
+                    "--outcome a=a --outcome b=b; else rename the item."
+                ),
+            )
 
-    if numbers and not any(key.startswith("-") for key in numbers):
-        table.refuse(
-            decode(written, dict.fromkeys(numbers, 1)) == 1,
-            lambda row: (
+    def problem(row: int) -> str:
+        sides = f"Here a is {table.name('a')} and b is {table.name('b')}"
+        if value_key(written[row]) in numbers and not given and (ways := _two_ways(numbers)):
+            return (
                 f"the outcome {quoted(written[row])} is ambiguous: the numbers "
-                f"{some(sorted(numbers))} could be sides or grades. Say what each means with "
-                "--outcome VALUE=MEANING, as in --outcome 1=a --outcome 0=b."
-            ),
+                f"{some(sorted(numbers))} could be for either side. {sides}. Use {ways}."
+            )
+        # Once some values are mapped, every letter must be, so all are asked for at once.
+        unclear = written.take(np.isnan(grades) | among(written, ("a", "b"))).texts().unique()
+        values = [written[row], *(each for each in unclear[:20] if value_key(each) not in given)]
+        why = "ambiguous" if value_key(written[row]) in {*numbers, "a", "b"} else "not known"
+        remedy = how_to_map(dict.fromkeys(values), ("a", "b", "tie", "skip"))
+        return (
+            f"the outcome {quoted(written[row])} is {why}. {remedy} {sides}, and a whole grade, "
+            "positive for a, is a meaning too."
         )
-    table.refuse(
-        np.isnan(grades),
-        lambda row: (
-            f"the outcome {quoted(written[row])} is not known. Write {_MEANINGS}, "
-            "or say what it means with --outcome VALUE=MEANING."
-        ),
-    )
+
+    table.refuse(np.isnan(grades), problem)
     return with_grades(table, grades, notes)
+
+
+def _two_ways(numbers: set[str]) -> str:
+    """The options for both readings, if the numbers are two sides and perhaps a tie."""
+    ties = numbers & {"0.5"} or (numbers & {"0"} if numbers == {"0", "1", "2"} else set())
+    if len(sides := sorted(numbers - ties, key=float)) != 2:
+        return ""
+    tie = "".join(f" --outcome {key}=tie" for key in ties)
+    return ", or ".join(f"--outcome {a}=a --outcome {b}=b{tie}" for a, b in (sides, sides[::-1]))
+
+
+def _usual(
+    table: Table, given: Mapping[str, float], keys: set[str], under_outcome: bool
+) -> dict[str, float]:
+    """What words and letters mean unless the user says."""
+    if under_outcome and keys.isdisjoint(given):  # as when the questions of `ask` come back
+        return _WORDS
+    usual = with_defaults(given, _WORDS)
+    sides = [table.headings[table.roles[side]] for side in "ab" if side in table.roles]
+    if "b" not in keys and any("away" in name for name in sides):
+        usual.pop("a", None)
+    # A side's own heading names it, even if the user calls the column left side b.
+    return usual | {n: grade for n, grade in zip(sides, (1, -1), strict=False) if len(n) > 1}
 
 
 def _winners_if_all_named(table: Table, words: Mapping[str, float]) -> Floats | None:
@@ -90,15 +119,13 @@ def _winners_if_all_named(table: Table, words: Mapping[str, float]) -> Floats | 
     return winners
 
 
-def _are_plain_sides(table: Table, grades: Floats) -> bool:
+def _are_plain_sides(table: Table, grades: Floats, options: ReadOptions) -> bool:
     """Whether outcomes that could be items' names are `a` and `b` as druthers writes them."""
     decided = np.abs(grades) == 1
     if not table.column("outcome").among(["a", "b"])[decided].all():
         return False
-    has_others = not (
-        table.column("a").among(["a", "b"]) & table.column("b").among(["a", "b"])
-    ).all()
-    return not has_others or decided.sum() < _FEWEST_NAMES or "answered_at" in table.headings
+    is_ours = options.is_later or not {"answered_at", "gain"}.isdisjoint(table.headings)
+    return is_ours or decided.sum() < _FEWEST_NAMES
 
 
 def with_ties(table: Table, grades: np.ndarray) -> np.ndarray:
@@ -129,6 +156,9 @@ def grades_of_winners(table: Table, words: Mapping[str, float]) -> Floats:
     grades = decode(written, {**_NO_SIDE, **words})
     for role, grade in (("a", 1), ("b", -1)):
         grades[same_labels(written, table.column(role)) & ~written.empty()] = grade
+    if np.isnan(grades).any():  # typed in another letter case
+        a, b = (same_labels(written.lowered(), table.column(role).lowered()) for role in "ab")
+        grades = np.where(np.isnan(grades) & (a != b), np.where(a, 1.0, -1.0), grades)
     return grades
 
 

@@ -24,7 +24,7 @@ def with_one_header(table: Table) -> Table:
     """Some tools head only a question's first column, and name the items in a second row."""
     if "" not in table.names[1:] or len(table) < 2 or not table.names[0]:
         return table
-    if not set(range(len(table.names))) <= set(columns.readable(table)):
+    if not set(range(len(table.names))) <= set(table.readable()):
         return table
     under = [table.column(at)[0] for at in range(len(table.names))]
     if under[0] or not all(name or item for name, item in zip(table.names, under, strict=True)):
@@ -35,7 +35,7 @@ def with_one_header(table: Table) -> Table:
 
 
 def find(table: Table, options: ReadOptions) -> Layout | None:
-    table = table.data_rows(columns.readable(table))
+    table = table.data_rows(table.readable())
     if not len(table):
         return None
     for each in (picks, matrix, ranked, maxdiff) if options.design is None else (maxdiff,):
@@ -47,9 +47,6 @@ def find(table: Table, options: ReadOptions) -> Layout | None:
 
 def hint(table: Table, options: ReadOptions) -> str:
     """For a table in no known layout: how to read it if each row is one person's answer."""
-    table = table.data_rows(columns.readable(table))
-    if not len(table):
-        return " There are no rows under this header."
     other = {"item", "choice", "win", *by_place.VERDICTS} & columns.words(" ".join(table.names))
     if options.columns.keys() - {"user"} or other:
         return ""

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -15,7 +16,7 @@ from druthers.data.labels import labels, value_key
 from druthers.data.layouts import marks
 from druthers.data.layouts.wide import columns
 from druthers.data.layouts.wide.question import DISPLAY, RANKING, Entries, Question, place_in
-from druthers.data.numbers import NO_NUMBER, read_numbers
+from druthers.data.numbers import NO_NUMBER, coded_numbers
 from druthers.data.table import Column, Table, index_labels
 
 _LAYOUTS = {"rank": "rankings", "rating": "ratings", "best_worst": "best and worst"}
@@ -30,8 +31,6 @@ _ABOUT_PEOPLE = {
 }
 _UNREADABLE = np.inf
 _MOST_WORDINGS = 1000  # a column with more different texts holds something else
-# Rows times free places, below which some columns of a table may rank each other by chance.
-_EVIDENCE = 12
 
 
 def given(table: Table, role: str, positions: list[int]) -> list[Question]:
@@ -71,45 +70,25 @@ def _role(table: Table, items: Mapping[int, str], words: set[str]) -> str | None
         return None
     if any(map(place_in, index_labels(*map(table.column, items))[0].tolist())):
         return "rank"
-    is_grid = table.names[next(iter(items))].endswith("]")
-    says_rank, says_rate = bool(words & RANKING), bool(words & _RATE) and not words & RANKING
-    rows = values[filled.any(axis=1)]
-    share = _rankings(np.where(rows == 0, np.nan, rows) if says_rank else rows).mean()
-    within = ((values >= 0) & (values <= len(items)))[readable].all()
-    if says_rank and (share >= 0.5 or (is_grid and within)):
-        return "rank"
-    if share >= (0.9 if is_grid else 1.0) and (filled.sum(axis=1) > 1).any():
-        if says_rate:
-            raise table.header_error(
-                f"{some([table.names[at] for at in items], 3)} are named as ratings but filled "
-                f"in as ranks. {remedy(table, list(items))}"
-            )
-        return "rank" if is_grid or len(rows) > 1 else None
-    return "rating" if says_rate and is_grid else None
+    name, rows = table.names[next(iter(items))], values[filled.any(axis=1)]
+    is_grid = name.endswith("]")
+    if words & RANKING:
+        within = ((values >= 0) & (values <= len(items)))[readable].all()
+        share = _rankings(np.where(rows == 0, np.nan, rows)).mean()
+        return "rank" if share >= 0.5 or (is_grid and within) else None
+    if words & _RATE:
+        return "rating" if is_grid and _rankings(rows).mean() < 0.9 else None
+    # As a form saves its ranking question: "Question [item]" or "Question - item".
+    is_form = (is_grid or " - " in name) and (filled.sum(axis=1) > 2).any()
+    return "rank" if is_form and _rankings(rows).all() else None
 
 
-def bare(table: Table, free: Sequence[int]) -> list[Question]:
-    """From columns named only for their items. Every row must then be a ranking of just those."""
-    marked = [at for at in free if _is_marked(table.column(at))]
-    if len(table) > 1 and _are_marks(table, marked):
-        return [_question(table, "best_worst", _whole_names(table, marked), assumed=True)]
-    places = {at: own for at in free if _are_places(own := _cells(table, "rank", at), len(free))}
-    if len(table) < 2 or len(places) < 2:
+def marked(table: Table, free: Sequence[int]) -> list[Question]:
+    """From columns named only for their items, if each row marks a best and a worst."""
+    positions = [at for at in free if _is_marked(table.column(at))]
+    if len(table) < 2 or not _are_marks(table, positions):
         return []
-    about_people = {at for at in places if _is_about_people(table, at)}
-    small = set(numeric(table, free))
-    every = list(places)
-    tries = [[at for at in every if at not in about_people], every]
-    tries += [every[a : len(every) - b] for a in range(6) for b in range(6) if a + b < len(every)]
-    for positions in tries:
-        if len(positions) < 2 or set(positions) <= about_people or _are_no_items(table, positions):
-            continue
-        values = np.column_stack([places[at] for at in positions])
-        sizes = (~np.isnan(values)).sum(axis=1)
-        enough = (sizes - 1).clip(0).sum() >= (2 if small == set(positions) else _EVIDENCE)
-        if enough and _rankings(values).all():
-            return [_question(table, "rank", _whole_names(table, positions), assumed=True)]
-    return []
+    return [_question(table, "best_worst", _whole_names(table, positions), assumed=True)]
 
 
 def numeric(table: Table, free: Sequence[int]) -> list[int]:
@@ -141,7 +120,18 @@ def _whole_names(table: Table, positions: Sequence[int]) -> dict[int, str]:
     return dict(zip(positions, labels([table.names[at] for at in positions]), strict=True))
 
 
+def _titled(table: Table, items: Mapping[int, str]) -> Mapping[int, str]:
+    """SPSS names a column Q1_2, and keeps its item in a label such as "Rank these - tea"."""
+    titles = [table.titles.get(table.names[at], "") for at in items]
+    if not all(titles) or len(set(titles)) < len(titles):
+        return items
+    titled = replace(table, names=tuple(table.titles.get(name, "") for name in table.names))
+    groups = list(columns.by_question(titled, items).values())
+    return groups[0] if [*map(len, groups)] == [len(items)] else _whole_names(titled, list(items))
+
+
 def _question(table: Table, role: str, items: Mapping[int, str], assumed: bool = False) -> Question:
+    items = _titled(table, items)
     positions, assumption = list(items), ""
     if assumed:
         assumption = f"Took {some(list(items.values()), 12)} as the items"
@@ -198,9 +188,11 @@ def _grid(table: Table, role: str, positions: Sequence[int]) -> Floats:
 def _cells(table: Table, role: str, position: int) -> Floats:
     """NaN if empty, and infinite if unreadable."""
     column = table.column(position)
+    if role == "best_worst" and table.codes and not _is_marked(column):
+        column = table.unlabelled().column(position)
     values = np.full(len(table), np.nan)
     with suppress(InputError):  # a doubtful decimal mark, perhaps in a column that is no item
-        values = values if role == "best_worst" else read_numbers(table, position).copy()
+        values = values if role == "best_worst" else coded_numbers(table, position).copy()
     rest = np.isnan(values) & ~column.lowered().among(_NO_RANK)
     codes, own = np.unique(column.codes[rest], return_inverse=True)
     meanings = np.full(len(codes), _UNREADABLE)
@@ -232,11 +224,6 @@ def _are_marks(table: Table, positions: Sequence[int]) -> bool:
     if np.isinf(values).any() or max(best.max(), worst.max()) > 1:
         return False
     return bool(2 * (best * worst).sum() > np.count_nonzero(best + worst))
-
-
-def _are_places(values: Floats, most: int) -> bool:
-    filled = values[~np.isnan(values)]
-    return bool(len(filled) and np.isin(filled, np.arange(1, most + 1)).all())
 
 
 def _rankings(values: Floats) -> Flags:

@@ -117,7 +117,7 @@ def _names_say_ranking(table: Table, names: Mapping[int, str]) -> bool:
         return True
     others = [name for at, name in enumerate(table.headings) if at not in names]
     if len(names) == 2:
-        return set(others) <= {*columns.PERSON, "timestamp"}
+        return all(columns.is_person(name) or name == "timestamp" for name in others)
     return not VERDICTS & columns.words(" ".join(others)) and not {"answer", "response"} & {*others}
 
 

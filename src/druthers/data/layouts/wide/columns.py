@@ -3,7 +3,6 @@
 import re
 import shlex
 from collections.abc import Collection, Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,23 +10,27 @@ import pandas as pd
 
 from druthers.core import limits
 from druthers.core.arrays import Flags, Integers, spans, starts
-from druthers.core.errors import InputError
 from druthers.core.notices import Code, Notice
+from druthers.core.wording import counted_rows
 from druthers.data.labels import heading, labels
-from druthers.data.layouts.common import USER, Layout, Step
+from druthers.data.layouts.common import USER, Layout, Step, squeezed
 from druthers.data.options import ReadOptions
 from druthers.data.table import Column, Table, index_labels
 
 #: The roles that `--column` may give to several columns at once.
 SEVERAL = ("item", "rank", "rating", "best", "worst", "best_worst")
-_WHO = ("user", "respondent", "participant", "person", "voter", "judge", "subject", "rater")
 PERSON = (
     *USER,
-    *(who + end for who in _WHO for end in ("", "_id", " id", "id")),
-    *("sys_respnum", "respnum", "resp_id", "respid", "caseid", "id"),
-    *("response id", "response_id", "responseid"),
+    "subject",
+    "subject_id",
+    "sys_respnum",
+    "respnum",
+    "resp_id",
+    "caseid",
+    "id",
+    "responseid",
 )
-TOTALS = ("total", "totals", "sum", "all", "average", "mean", "median")
+TOTALS = ("total", "totals", "grand total", "sum", "all", "average", "mean", "median")
 _SEPARATORS = ">;|,"
 
 
@@ -62,13 +65,7 @@ def option(role: str, table: Table, positions: Iterable[int]) -> str:
 
 
 def readable(table: Table) -> list[int]:
-    """The columns that hold no lists or records."""
-    found = []
-    for position in range(len(table.names)):
-        with suppress(InputError):
-            table.column(position)
-            found.append(position)
-    return found
+    return table.readable()
 
 
 def further_headings(table: Table) -> Flags:
@@ -79,11 +76,17 @@ def further_headings(table: Table) -> Flags:
     return np.asarray(ids.values.str.contains("importid|^response ?id$", case=False))[ids.codes]
 
 
+def is_person(name: str) -> bool:
+    return squeezed(name) in map(squeezed, PERSON)
+
+
 def free(table: Table, options: ReadOptions) -> list[int]:
     """The columns that may hold answers: not the respondent, nor one named for another use."""
     others = [name for role, name in options.columns.items() if heading(role) not in SEVERAL]
-    taken, headings = {"", *PERSON, *map(heading, others), *options.beside_layout()}, table.headings
-    return [place for place in readable(table) if headings[place] not in taken]
+    taken, headings = {"", *map(heading, others), *options.beside_layout()}, table.headings
+    return [
+        at for at in table.readable() if headings[at] not in taken and not is_person(headings[at])
+    ]
 
 
 @dataclass(frozen=True)
@@ -147,12 +150,18 @@ def unfolded(table: Table, row: Integers, question: Integers, item: Column) -> T
 
 def with_people(table: Table, notes: list[str]) -> Table:
     """For a table with a row for each person, who may have no name."""
-    if not table.optional("user").empty().all():
+    user = table.optional("user")
+    if not (nameless := user.empty()).any():
         return table
-    notes.append(Notice(Code.NUMBERED_PEOPLE))
-    return table.with_columns(
-        user=Column(np.arange(len(table)), labels(pd.RangeIndex(1, len(table) + 1)))
-    )
+    numbers = labels(pd.Index(nameless.cumsum()))
+    if nameless.all():
+        notes.append(Notice(Code.NUMBERED_PEOPLE))
+    else:
+        numbers = user.texts().where(~nameless, "anonymous " + numbers)
+        notes.append(
+            f"Took {counted_rows(table.rows[nameless], 'with no user')} as one person each."
+        )
+    return table.with_columns(user=Column(np.arange(len(table)), numbers))
 
 
 @dataclass(frozen=True)
@@ -168,10 +177,24 @@ class WideLayout(Layout):
         return replace(table, roles=roles | {f"column {at}": at for at in self.positions})
 
 
-def layout_of(name: str, positions: Iterable[int], read: Step, roles: Collection[str]) -> Layout:
+def layout_of(
+    name: str,
+    positions: Iterable[int],
+    read: Step,
+    roles: Collection[str],
+    row_is_person: bool = False,
+) -> Layout:
     """Of sets. `roles` are those that `--column` may have given to the columns."""
     optional = {"user": PERSON, **dict.fromkeys(roles, ())}
-    return WideLayout(name, {}, read, optional, pairs=False, positions=tuple(positions))
+    return WideLayout(
+        name,
+        {},
+        read,
+        optional,
+        pairs=False,
+        row_is_person=row_is_person,
+        positions=tuple(positions),
+    )
 
 
 def words(name: str) -> set[str]:

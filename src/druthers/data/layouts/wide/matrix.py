@@ -21,7 +21,7 @@ _ITSELF = (*NO_NUMBER, "x", "\u00d7", "--", "\u2014")
 
 def find(table: Table, options: ReadOptions) -> Layout | None:
     headings = table.headings
-    if len(headings) < 3 or len(columns.readable(table)) < len(headings):
+    if len(headings) < 3 or len(table.readable()) < len(headings):
         return None
     if columns.given(table, options, "rank") or columns.given(table, options, "rating"):
         return None
@@ -74,7 +74,7 @@ def _read(
         _refuse_lookalikes(table, wins, positions)
         notes.append(
             "Took each cell as how often its row beat its column. "
-            "If it is the reverse, write loser at the top of the first column."
+            f"If it is the reverse, use {columns.option('loser', table, [0])}."
         )
     row = np.zeros(len(items), np.int64)
     row[down] = np.arange(len(table))

@@ -26,16 +26,20 @@ _ANSWERS = (
     re.compile(r"(?P<name>.*?)[_ .]?(?P<task>[0-9]+)[_ .]?(?P<role>b|w|best|worst|most|least)"),
     re.compile(r"(?P<name>.*?)[_ .]?(?P<role>best|worst|most|least)[_ .]?(?P<task>[0-9]+)"),
 )
+#: B1 and W1, which say too little unless a design is given.
+_SHORT = (re.compile(r"(?P<name>.*?[_ .]|)(?P<role>b|w)[_ .]?(?P<task>[0-9]+)"),)
 _ROLES = {"b": "best", "most": "best", "w": "worst", "least": "worst"}
 _PLACE = ("position", "alternative", "concept", "order")
 #: A set's number, or None if a column gives it, to the positions of its best and worst.
 Tasks = Mapping[str | None, Mapping[str, int]]
 
 
-def _exercises(headings: Sequence[str]) -> dict[str, dict[str | None, dict[str, int]]]:
+def _exercises(
+    headings: Sequence[str], forms: Sequence[re.Pattern[str]] = _ANSWERS
+) -> dict[str, dict[str | None, dict[str, int]]]:
     found: dict[str, dict[str | None, dict[str, int]]] = {}
     for position, name in enumerate(headings):
-        if match := next(filter(None, (each.fullmatch(name) for each in _ANSWERS)), None):
+        if match := next(filter(None, (each.fullmatch(name) for each in forms)), None):
             task = found.setdefault(match["name"], {}).setdefault(value_key(match["task"]), {})
             task[_ROLES.get(match["role"], match["role"])] = position
     return found
@@ -64,13 +68,16 @@ def find(table: Table, options: ReadOptions) -> Layout | None:
     task = _first(table, designs.TASK) if None in tasks else None
     if not all(tasks.values()) or (None in tasks and task is None):
         raise table.header_error(
-            f"no answers to go with the design; found {some(table.names, 12)}. Head them as in "
-            "MXD_1_b,MXD_1_w or best1,worst1; or set,best,worst, with a row for each set."
+            f"no answers to go with the design; found {some(table.names, 12)}. Name a column "
+            "for each set, in --column best=Q1,Q3 --column worst=Q2,Q4; or head them "
+            "set,best,worst, with a row for each set."
         )
     used = [at for own in tasks.values() for at in own.values()]
     used += [at for at in (version, task) if at is not None]
     read = partial(_read, designs.read_design(options.design), tasks, version, task)
-    return columns.layout_of("MaxDiff with a design", used, read, ("best", "worst", "chosen"))
+    return columns.layout_of(
+        "MaxDiff with a design", used, read, ("best", "worst", "chosen"), task is None
+    )
 
 
 def _first(table: Table, names: Sequence[str]) -> int | None:
@@ -78,14 +85,19 @@ def _first(table: Table, names: Sequence[str]) -> int | None:
 
 
 def _exercise(table: Table, options: ReadOptions) -> tuple[str, Tasks]:
-    found = _exercises(table.headings)
+    best, worst = (columns.given(table, options, role) for role in ("best", "worst"))
+    best = best or columns.given(table, options, "chosen")
+    found = _exercises(table.headings, _ANSWERS + _SHORT)
+    if len(best) > 1:
+        return _name_of(best, found), _named_tasks(table, best, worst, found)
     if any(len(task) == 2 for tasks in found.values() for task in tasks.values()):
         found = {n: tasks for n, tasks in found.items() if max(map(len, tasks.values())) == 2}
+    else:
+        found = _exercises(table.headings)
     places = {
         n: [at for own in tasks.values() for at in own.values()] for n, tasks in found.items()
     }
-    wanted = set(columns.given(table, options, "best"))
-    names = [name for name in found if not wanted or wanted & set(places[name])]
+    names = [name for name in found if not best or best[0] in places[name]]
     if len(names) > 1:
         first = table.names[places[names[0]][0]]
         raise table.header_error(
@@ -95,6 +107,33 @@ def _exercise(table: Table, options: ReadOptions) -> tuple[str, Tasks]:
     return (
         (names[0], found[names[0]]) if names else ("", {None: picks.pick_columns(table, options)})
     )
+
+
+def _name_of(best: Sequence[int], exercises: Mapping[str, Tasks]) -> str:
+    having = (n for n, tasks in exercises.items() for t in tasks.values() if best[0] in t.values())
+    return next(having, "")
+
+
+def _named_tasks(
+    table: Table, best: Sequence[int], worst: Sequence[int], exercises: Mapping[str, Tasks]
+) -> Tasks:
+    """A set has the one number in which its heading differs from the others, or else its turn."""
+    if worst and len(worst) != len(best):
+        raise table.header_error(
+            f"--column best= names {len(best)} columns and worst= {len(worst)}. Name one of each "
+            "for every set."
+        )
+    partners = {t.get("best"): t.get("worst") for each in exercises.values() for t in each.values()}
+    tasks: dict[str | None, dict[str, int]] = {}
+    for role, positions in (("best", best), ("worst", worst)):
+        numbers = (map(value_key, re.findall("[0-9]+", table.headings[at])) for at in positions)
+        varying = [each for each in zip(*numbers, strict=False) if len({*each}) == len(positions)]
+        turns = varying[0] if len(varying) == 1 else map(str, range(1, len(positions) + 1))
+        for turn, position in zip(turns, positions, strict=True):
+            tasks.setdefault(turn, {})[role] = position
+            if not worst and (partner := partners.get(position)) is not None:
+                tasks[turn]["worst"] = partner
+    return tasks
 
 
 def _read(
@@ -108,7 +147,12 @@ def _read(
 ) -> Table:
     if task_at is None:
         table = columns.with_people(table, notes)
-    nothing = table.optional("nothing")
+    nothing, labelled = table.optional("nothing"), table
+    # SPSS labels the answers with the items' names, where the design may have only their numbers.
+    is_numbered = all(
+        design.column(at).values.str.fullmatch("[0-9.]*").all() for at in _item_columns(design)
+    )
+    table = table.unlabelled() if is_numbered else table
     answers = {}
     for role in dict.fromkeys(role for own in tasks.values() for role in own):
         written = [table.column(own[role]) if role in own else nothing for own in tasks.values()]
@@ -145,7 +189,25 @@ def _read(
     cells = shown.cells.take(spans(start, line))
     rows = np.repeat(np.arange(len(table)), np.diff(start)[line])
     asked = picks.Shown(columns.Cells(rows, cells.place, cells.text), shown.places)
-    return picks.picked(table, asked, answers, options, notes)
+    table = picks.picked(table, asked, answers, options, notes)
+    if not (is_numbered and labelled.codes):
+        return table
+    names = _item_names(labelled, [at for each in tasks.values() for at in each.values()])
+    item = table.column("item")
+    if not set(item.texts()) <= set(names):  # they label places, or nothing
+        return table
+    return table.with_columns(item=replace(item, values=item.values.map(lambda n: names.get(n, n))))
+
+
+def _item_names(table: Table, positions: Sequence[int]) -> Mapping[str, str]:
+    named = (table.value_labels.get(table.names[at], {}) for at in positions)
+    return {code: name for each in named for code, name in each.items()}
+
+
+def _item_columns(design: Table) -> list[int]:
+    if "item" in design.headings:
+        return [design.position("item")]
+    return [at for group in picks.numbered(design.headings).values() for at in group]
 
 
 def _keys(version: Column, task: Column, by_version: bool) -> pd.MultiIndex:

@@ -12,7 +12,7 @@ from druthers.core.arrays import Flags
 from druthers.core.wording import quoted, some
 from druthers.data.labels import heading, value_key
 from druthers.data.layouts import marks, two_sides
-from druthers.data.layouts.codes import SKIP, decode
+from druthers.data.layouts.codes import SKIP, decode, how_to_map
 from druthers.data.layouts.common import Layout
 from druthers.data.layouts.wide import columns
 from druthers.data.layouts.wide.columns import Cells
@@ -35,6 +35,8 @@ _PICKS = {
 }
 _SHOWN = "item|option|opt|alt|alternative|choice|shown|statement|concept|candidate|product|stimulus"
 _NUMBERED = re.compile(rf"(.*?[^\W\d])[ _.#-]*([0-9]+)|(.+?[ _.-]|{_SHOWN})([a-z])")
+#: What `--outcome` can say that a number in an answer is.
+_NAMED = {"item", "place"}
 _LISTS = ("items", "options", "alternatives", "choices", "shown", "set", "items_shown")
 
 
@@ -65,6 +67,11 @@ def pick_columns(table: Table, options: ReadOptions) -> dict[str, int]:
     found, headings = {}, table.headings
     for role, names in _PICKS.items():
         usual = [table.position(name) for name in names if name in headings]
+        if len(columns.given(table, options, role)) > 1:
+            raise table.header_error(
+                f"--column {role}= names the answers to several sets, but nothing says what each "
+                "showed. Give the design file with --design FILE."
+            )
         if own := columns.given(table, options, role) or usual:
             found[role] = own[0]
     if "worst" in found and "best" not in found and "chosen" in found:
@@ -74,7 +81,7 @@ def pick_columns(table: Table, options: ReadOptions) -> dict[str, int]:
 
 def find(table: Table, options: ReadOptions) -> Layout | None:
     picks = pick_columns(table, options)
-    if not picks or not set(picks.values()) <= set(columns.readable(table)):
+    if not picks or not set(picks.values()) <= set(table.readable()):
         return None
     shown = _shown_columns(table, options, picks)
     if not shown:
@@ -107,7 +114,7 @@ def _shown_columns(table: Table, options: ReadOptions, picks: Mapping[str, int])
         return len(np.unique(cells.row[_by_name(cells, pick)])) / max(1, (~pick.empty()).sum())
 
     named = [stem for stem in groups if columns.words(stem) & set(_SHOWN.split("|"))]
-    is_text = not pick.values.str.fullmatch(r"[0-9.]*")[pick.codes].all()
+    is_text = 2 * (~pick.values.str.fullmatch(r"[0-9.]*")[pick.codes]).sum() > (~pick.empty()).sum()
     likely = [stem for stem in groups if is_text and hits(stem) > 0.5] or named
     return groups[likely[0]] if len(likely) == 1 else {}
 
@@ -142,6 +149,10 @@ def picked(
     table: Table, shown: Shown, picks: Mapping[str, Column], options: ReadOptions, notes: list[str]
 ) -> Table:
     """From a row for each set to a row for each item. `picks` all name items, or all places."""
+    named = {value_key(meaning) for meaning in options.outcomes.values()} & _NAMED
+    marked = {cell: to for cell, to in options.outcomes.items() if value_key(to) not in _NAMED}
+    options = replace(options, outcomes=marked)
+    is_sawtooth = any(name.startswith("sys_mxdversion") for name in table.headings)  # saves items
     cells, rows = shown.cells, np.arange(len(table))
     table.refuse(
         np.isin(rows, cells.row[cells.repeats()]),
@@ -159,6 +170,7 @@ def picked(
         sum(map(np.sum, missed(each).values())) for each in (by_name, by_place)
     )
     found = by_place if not_places < not_names else by_name
+    found = by_place if "place" in named else by_name if "item" in named else found
     for role, bad in missed(found).items():
         table.refuse(
             bad,
@@ -168,12 +180,15 @@ def picked(
                 "means no answer, use --outcome VALUE=skip."
             ),
         )
-    if found is by_place:
-        notes.append("Took each answer as a place in its set, since they do not all name an item.")
-    elif not not_places and any((by_name[role] != by_place[role]).any() for role in picks):
-        notes.append(
-            "Took each answer as an item's own number. If it is a place in the set, put a letter "
-            "before the number of every item shown."
+    for role, pick in (
+        picks.items() if not (named or is_sawtooth or not_names or not_places) else ()
+    ):
+        table.refuse(
+            np.isin(rows, cells.row[by_name[role] != by_place[role]]),
+            lambda row, pick=pick: (  # type: ignore[misc]
+                f"the answer {quoted(pick[row])} could be an item, or a place in its set, and so "
+                f"could all others. {how_to_map([pick[row]], sorted(_NAMED))}"
+            ),
         )
     worst = found.get("worst", np.zeros(len(cells.row), np.bool_))
     best = found.get("best", found.get("chosen", np.zeros_like(worst)))

@@ -34,12 +34,12 @@ def find(table: Table, options: ReadOptions) -> Layout | None:
         return None
     name = " + ".join(dict.fromkeys(question.layout for question in questions))
     used = [at for question in questions for at in question.positions]
-    return columns.layout_of(name, used, partial(_read, questions), _ROLES)
+    return columns.layout_of(name, used, partial(_read, questions), _ROLES, row_is_person=True)
 
 
 def _totals(table: Table) -> Flags:
     """Rows that someone added under the answers, and named in the first column."""
-    if 0 not in columns.readable(table) or place_in(table.names[0]):
+    if not table.is_readable(0) or place_in(table.names[0]):
         return np.zeros(len(table), np.bool_)
     return table.column(0).lowered().among(columns.TOTALS)
 
@@ -62,7 +62,7 @@ def _guessed(table: Table, options: ReadOptions) -> list[Question]:
         questions += search(table, free)
         taken = {at for question in questions for at in question.positions}
         free = [at for at in free if at not in taken]
-    questions = questions or by_item.bare(table, free)
+    questions = questions or by_item.marked(table, free)
     # A form's other grids are seldom about the items that it has people rank.
     questions = [each for each in questions if each.role != "rating"] or questions
     items = [each.entries(table).item for each in questions]
