@@ -536,6 +536,8 @@ def test_availability_tells_which_way_round_and_its_order_must_agree():
     assert said(table.assign(tram_av=1, bus_av=1, ferry_av=1)) == said(NAMED)
     ways = remedies(table.assign(tram_av=1, ferry_av=1, bus_av=1))
     assert [tuple(way["outcomes"].values()) for way in ways] == [MODES, ("tram", "ferry", "bus")]
+    with pytest.raises(InputError, match="chosen, though 'av' says that it was not on offer"):
+        read(table.assign(tram_av=1, bus_av=1, ferry_av=table.index % 2))
 
 
 @pytest.mark.parametrize("shape", ["alt{of}_x{name}", "x{name}_{of}", "option{of}.att{name}"])

@@ -169,7 +169,8 @@ def _unmarked(
         nothing,
         lambda row: (
             f"nothing is chosen: every row of the question has {quoted(written[row])} under "
-            f"{table.name(role)}. {_ways(written[row], ('none', 'tie', 'skip'))}"
+            f"{table.name(role)}. Check its user and question for a slip. "
+            f"{_ways(written[row], ('none', 'tie', 'skip'))}"
         ),
     )
     return nothing

@@ -24,6 +24,8 @@ from druthers.data.layouts import codes
 from druthers.data.options import ReadOptions
 
 _ZEROS = ("0", "0.0", "0,0")
+#: A yes or no under these may also describe a product, and people do choose those with a no.
+_OF_STOCK = ("available", "availability")
 _YES, _NO = (*codes.YES, "y", "t"), (*codes.NO, "n", "f")
 
 
@@ -44,11 +46,12 @@ def available(shown: Shown, options: ReadOptions, notes: list[str]) -> Shown:
         # A coded row for "none of these" has 0 under every heading.
         if (blank := undescribed(described, len(absent), _ZEROS))[chosen].all() and chosen.any():
             absent, chosen = absent & ~blank, chosen & ~blank
-        if chosen.sum() > max(RARE * absent.sum(), 1):  # people do buy what is out of stock
+        if squeezed(name) in _OF_STOCK and chosen.sum() > max(RARE * absent.sum(), 1):
             continue
         problem = (
             f"the alternative was chosen, though {quoted(name)} says that it was not on offer. "
-            f"Correct it; or, if that is an attribute, use --categorical {shlex.quote(name)}."
+            "Correct it, or say which alternative each answer is with --outcome VALUE=ALTERNATIVE. "
+            f"If the column is an attribute, use --categorical {shlex.quote(name)}."
         )
         shown.table.refuse(chosen, lambda _, problem=problem: problem)  # type: ignore[misc]
         if absent.any():
