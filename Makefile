@@ -40,7 +40,6 @@ check-wheel: $(BIN)/python
 
 fixture: $(VENV)/.test
 	$(BIN)/python tests/fixtures/make_model_fixture.py
-	PYTHONPATH=tests $(BIN)/python tests/fixtures/make_situated_fixture.py
 	$(BIN)/python tests/fixtures/make_survey_fixture.py
 
 # Reruns every benchmark, which takes hours, and rewrites the figures in the README and docs/.

@@ -21,8 +21,9 @@ from threadpoolctl import threadpool_limits
 
 import druthers
 from druthers.analysis.questions import Rules, answered_pairs, choose
-from druthers.api.update import with_folded_pairs
+from druthers.api.folding import followed
 from druthers.core.answers import Pairs
+from druthers.data.merge import with_pairs
 
 PEOPLE, EACH, STEPS, FEATURES = 1000, 10, 20, 4
 FEW, MANY, USER = 100, 10_000, "u0"
@@ -56,7 +57,7 @@ def by_indices(model, truth, _):
     while True:
         start = time.process_time()
         answer = Pairs.of(user, [a], [b], 1 if truth[a] > truth[b] else -1, sided=True)
-        record = with_folded_pairs(record, answer)
+        record = followed(record, with_pairs(record.answers, answer), np.array([user]), 1)
         rules = Rules(answered_pairs(record.answers, user))
         ((a, b, _),) = choose(record.fit.posterior, user, random, rules, strategy="bald")
         yield time.process_time() - start

@@ -3,7 +3,6 @@
 import io
 from functools import cache
 
-import maxdiffs
 import numpy as np
 import pandas as pd
 import pytest
@@ -80,7 +79,9 @@ def test_every_method_asks_anyone_new_pairs(any_model, strategy):
 def test_every_method_takes_in_a_new_person_and_item(any_model, tmp_path):
     before = any_model.predict(PAIRS)
     losers = ["item0", "item3", "item5", "item7"] * 2
-    updated = any_model.update(answer(["new"] * 8, "novel", losers), threads=1)
+    # birlutiu's kernel ties an item with no features to the average one, unless it is folded in.
+    refit = False if any_model.method == "birlutiu" else None
+    updated = any_model.update(answer(["new"] * 8, "novel", losers), refit=refit, threads=1)
     assert (updated.users[-1], updated.items[-1]) == ("new", "novel")
     assert chance(updated, "new", "novel", "item3") > 0.5
     assert_frame_equal(any_model.predict(PAIRS), before)
@@ -148,14 +149,15 @@ def test_a_shared_model_asks_but_is_not_updated(model, tmp_path):
         shared.update(ANSWERS)
 
 
-def test_one_persons_answers_move_only_that_person(model):
-    updated = model.update(answer(["u0"] * 3, "item1", "item0"))
+def test_without_a_refit_one_persons_answers_move_only_that_person(model):
+    updated = model.update(answer(["u0"] * 3, "item1", "item0"), refit=False)
     before, after = model.predict(PAIRS)["p_a"], updated.predict(PAIRS)["p_a"]
     assert after[0] < before[0] - 0.02
     np.testing.assert_allclose(after[1:], before[1:])
     assert "folded in" in updated.notes[-1]
     assert updated.ranking()["answers"].sum() == model.ranking()["answers"].sum() + 6
-    assert not any("folded in" in note for note in updated.update(threads=1).notes)
+    for more in (None, answer("u1", "item1", "item0")):
+        assert not any("folded in" in note for note in updated.update(more, threads=1).notes)
 
 
 @pytest.mark.parametrize("outcome", ["a", "b", "tie"])
@@ -176,31 +178,13 @@ def test_answered_questions_come_back_without_a_warning(n):
     assert not set(unordered(updated.ask("u2", 5))) & set(unordered(model.ask("u2", n)))
 
 
-def test_a_refit_is_warm_and_agrees_with_a_fresh_fit(model):
+def test_a_refit_agrees_with_a_fresh_fit(model):
     early = ANSWERS.index % 10 < 8
     updated = fit(ANSWERS[early]).update(ANSWERS[~early], threads=1)
     assert_same_answers(updated, model)
-    assert updated._record.fit.passes < model._record.fit.passes
     np.testing.assert_allclose(
-        updated.predict(PAIRS)["p_a"], model.predict(PAIRS)["p_a"], atol=0.03
+        updated.predict(PAIRS)["p_a"], model.predict(PAIRS)["p_a"], atol=0.002
     )
-
-
-def test_a_longer_copy_of_the_fitted_file_gets_a_warning(recwarn):
-    first = fit(ANSWERS[ANSWERS.groupby("user").cumcount() < 4][8:])
-    first.update(ANSWERS[::-1], refit=False)
-    assert not any("count twice" in str(warning.message) for warning in recwarn)
-    with pytest.warns(druthers.DruthersWarning, match=f"^{len(first._record.answers)} of .*twice"):
-        first.update(ANSWERS, refit=False)
-
-
-def test_best_worst_answers_given_twice_get_a_warning(recwarn):
-    answers, later = (maxdiffs.study(12, 6, 3, seed).answers for seed in (0, 1))
-    first = druthers.fit(answers, threads=1)
-    first.update(later, refit=False)
-    assert not any("count twice" in str(warning.message) for warning in recwarn)
-    with pytest.warns(druthers.DruthersWarning, match="^36 of .*twice"):
-        first.update(answers, refit=False)
 
 
 def test_refit_forces_either_way(model):
@@ -234,7 +218,7 @@ def test_columns_and_covariates_are_remembered():
     options = {"columns": {"user": "pupil"}, "covariates": ["length"]}
     first = fit(table[:230], **options)
     assert_same_answers(first.update(table[230:]), fit(table, **options))
-    with pytest.warns(druthers.DruthersWarning, match="no column 'length'"):
+    with pytest.raises(druthers.InputError, match="no column 'length'"):
         first.update(table[230:].drop(columns="length"))
     later = fit(table[:230], columns={"user": "pupil"}).update(table[230:], covariates=["length"])
     assert "length" in set(later.effects()["name"])
@@ -249,13 +233,17 @@ def test_sets_join_pairs(model):
     assert once.ranking("u0").set_index("item")["answers"]["novel"] == 1
 
 
-def test_weights_keep_their_scale_through_people_in_both_files():
+@pytest.mark.parametrize("first", [200, 205])  # with nobody in both files, and with one person
+def test_weights_keep_their_scale(first, tmp_path):
     table = ANSWERS.assign(weight=1.0 + ANSWERS["user"].str[1:].astype(int))
-    updated, whole = fit(table[:205]).update(table[205:], threads=1), fit(table)
+    fit(table[:first]).save(tmp_path / "m")
+    updated, whole = druthers.load(tmp_path / "m").update(table[first:], threads=1), fit(table)
     weights = [pd.Series(m._record.answers.weight, m.users).sort_index() for m in (updated, whole)]
     np.testing.assert_allclose(*weights)
-    with pytest.warns(druthers.DruthersWarning, match="same average"):
-        fit(table[:200]).update(table[200:], threads=1)
+    with pytest.raises(druthers.InputError, match="weight of 'u0' differs"):
+        whole.update(answer("u0", "item1", "item0", weight=7.0))
+    with pytest.raises(druthers.InputError, match="how its own people weigh"):
+        live_models("two sides").update(answer(["x", "y"], "item1", "item0", weight=[1.0, 9.0]))
 
 
 def test_groups_get_their_own_answers():

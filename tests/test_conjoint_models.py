@@ -1,8 +1,6 @@
 """A conjoint study from its file to predictions, updates and the command line."""
 
 import io
-import json
-import zipfile
 
 import numpy as np
 import pandas as pd
@@ -99,15 +97,9 @@ def test_none_that_has_no_rows_is_remembered(tmp_path):
         assert model.evaluate(implied).choice_log_loss == model.evaluate(listed).choice_log_loss
 
 
-def version_of(path):
-    with zipfile.ZipFile(path) as archive:
-        return json.loads(archive.read("druthers.json"))["format_version"]
-
-
 def test_saving(model, tmp_path):
     path = tmp_path / "m.druthers"
     model.save(path)
-    assert version_of(path) == 2
     assert druthers.load(path).attributes == tuple(ATTRIBUTES)
     assert_frame_equal(druthers.load(path).predict(TEST), model.predict(TEST))
     model.save(path, with_answers=False, overwrite=True)
@@ -115,8 +107,6 @@ def test_saving(model, tmp_path):
     np.testing.assert_allclose(
         druthers.load(path).predict(TEST)["p"], model.predict(strangers)["p"]
     )
-    druthers.fit(druthers.simulate(5, 3, 3).answers, threads=1).save(path)
-    assert version_of(path) == 1
 
 
 def test_groups_features_and_leaving_people_out():

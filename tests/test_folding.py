@@ -10,6 +10,7 @@ from test_hierarchical import ask, crowd, fit
 from druthers.core.answers import Answers, Pairs
 from druthers.ep.posterior import PersonalPosterior
 from druthers.methods.hierarchical import fit as hierarchical
+from druthers.methods.hierarchical import start
 from druthers.methods.khan import npca
 
 
@@ -49,7 +50,8 @@ def test_a_first_tie_cannot_be_folded_in(answers):
     assert fit(answers).posterior.folded(replace(answers, pairs=tied), np.array([0])) is None
 
 
-def test_a_warm_refit_reaches_the_cold_result_in_fewer_passes(answers):
+def test_a_warm_refit_reaches_the_cold_result_in_fewer_passes(answers, monkeypatch):
+    monkeypatch.setattr(start, "_MANY_ANSWERS", 0)
     more = extended(answers, [3, 60, 60], [0, 4, 5], [1, 2, 3])
     cold, warm = fit(more), fit(more, start=fit(answers).posterior)
     assert warm.converged

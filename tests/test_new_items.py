@@ -3,7 +3,6 @@
 import io
 import json
 import warnings
-import zipfile
 
 import numpy as np
 import pandas as pd
@@ -174,13 +173,11 @@ def test_a_label_that_is_taken_is_refused_and_so_is_a_model_without_content(mode
         druthers.fit(ANSWERS, item_features=ITEMS, vector="v", method="gpvu")
 
 
-def test_a_saved_model_scores_new_items_alike_and_states_a_later_format(model, tmp_path):
+def test_a_saved_model_scores_new_items_alike(model, tmp_path):
     for with_answers in (True, False):
         model.save(path := tmp_path / f"{with_answers}.druthers", with_answers=with_answers)
         loaded = druthers.load(path).ranking(item_features=LATER)
         assert_frame_equal(loaded, model.ranking(item_features=LATER))
-        with zipfile.ZipFile(path) as archive:
-            assert json.loads(archive.read("druthers.json"))["format_version"] == 2
 
 
 def test_an_update_takes_just_the_new_rows_or_the_whole_table(model):

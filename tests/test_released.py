@@ -26,6 +26,10 @@ def load(name):
     return druthers.load(FOLDER / f"{name}.druthers")
 
 
+def more_for(name):
+    return ONE_PERSONS_ANSWERS.assign(covariate=0.0) if name == "default" else ONE_PERSONS_ANSWERS
+
+
 def assert_as_recorded(model, name):
     found = released.results(model)
     for key, values in recorded(name).items():
@@ -48,7 +52,8 @@ def test_a_released_file_gives_what_it_gave_and_again_once_saved_anew(name, tmp_
 
 @pytest.mark.parametrize("name", UPDATABLE)
 def test_a_released_file_takes_more_answers_as_it_did(name):
-    updated = load(name).update(ONE_PERSONS_ANSWERS, threads=1)
+    always_refitted = name in ("pooled", "collab-gp", "bonilla")
+    updated = load(name).update(more_for(name), refit=always_refitted, threads=1)
     chances = updated.predict(PAIRS)["p_a"].tolist()
     assert chances == pytest.approx(recorded(name)["updated"], abs=0.005)
 
@@ -56,7 +61,7 @@ def test_a_released_file_takes_more_answers_as_it_did(name):
 @pytest.mark.parametrize("name", UPDATABLE)
 def test_a_released_file_is_refitted_with_a_new_person(name):
     model = load(name)
-    newcomer = ONE_PERSONS_ANSWERS.assign(user="new")
+    newcomer = more_for(name).assign(user="new")
     refitted = model.update(newcomer, refit=True, max_passes=500, threads=1)
     assert refitted.converged
     assert set(refitted.users) == {*model.users, "new"}

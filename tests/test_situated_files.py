@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 import druthers
 from druthers import DruthersWarning, InputError
 from druthers.analysis.evaluation import splits
-from druthers.api.update import FOLDED_FOR_ALL
+from druthers.api.folding import HELD
 from druthers.cli import app
 from druthers.data import ReadOptions, read_answers
 
@@ -119,7 +119,7 @@ def test_update_adds_new_levels_last(model, refit, tmp_path):
     updated = druthers.load(tmp_path / "model")
     assert rows_of(updated._answers) == rows_in(pd.concat([OLD, new]))
     assert updated._answers.circumstances[0].levels[-1] == "a new one"
-    assert (FOLDED_FOR_ALL in updated.notes) != refit
+    assert (HELD in updated.notes) != refit
     assert updated.evaluate(new).log_loss < model.evaluate(new, new_items=True).log_loss
 
 

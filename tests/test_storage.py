@@ -124,7 +124,7 @@ def test_files_of_every_format_version_predict_as_they_did(version):
     model = druthers.load(FIXTURES / f"format-{version}.druthers")
     predicted = model.predict(expected[["user", "a", "b"]])
     np.testing.assert_allclose(predicted["p_a"], expected["p_a"], atol=1e-9)
-    assert list(model.groups) == ["Monday", "Tuesday"]
+    assert list(model.groups) == (["Monday", "Tuesday"] if version < 3 else [])
     assert model.update().converged  # so the answers and the fit's state were read too
 
 

@@ -14,6 +14,7 @@ from druthers.core.features import Features
 from druthers.core.notices import Code, Notice
 from druthers.core.posterior import Posterior
 from druthers.core.wording import counted
+from druthers.data.anonymous import with_anonymous_apart
 from druthers.data.inputs import Inputs
 from druthers.data.sides import first_side_share
 from druthers.data.situations import check_situated
@@ -50,7 +51,9 @@ def fitted(
     cluster: Cluster | None = None,
 ) -> Record:
     """One fit, which is finite throughout or not returned at all. It warns of nothing itself."""
-    method, answers, watch = METHODS[settings.method], inputs.answers, _Watch(progress)
+    answers, notes = with_anonymous_apart(inputs.answers)
+    inputs = replace(inputs, answers=answers, notes=(*inputs.notes, *notes))
+    method, watch = METHODS[settings.method], _Watch(progress)
     check_structure(inputs, settings.method, cluster is not None)
     if answers.is_anchored:
         return _anchored(inputs, settings, threads, progress, start)

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from druthers.api.solve import fitted
-from druthers.api.update import FOLDED, FOLDED_FOR_ALL
 from druthers.core.wording import counted
 from druthers.methods import DEFAULT, ONE_TASTE
 from druthers.methods.settings import complete
@@ -67,6 +66,6 @@ def _evidence_of_differences(record: Record) -> float:
         plain = Settings(method, settings.seed, None, complete(method, {}))
         return fitted(inputs, plain).fit.log_evidence
 
-    current = record.fit.converged and not {FOLDED, FOLDED_FOR_ALL} & set(record.notes)
+    current = record.fit.converged and not record.lag
     own = settings.method == DEFAULT and current and not np.ptp(answers.weight)
     return (record.fit.log_evidence if own else evidence(DEFAULT)) - evidence(ONE_TASTE)

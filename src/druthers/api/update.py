@@ -1,7 +1,4 @@
-"""A fit with more answers, or without some people's.
-
-One person's new answers are folded in, and more are refitted from a warm start.
-"""
+"""A fit with more answers, or without some people's. Either is what one fit to them all gives."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -9,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from druthers.api.folding import HELD, folded, followed
 from druthers.api.new_items import added, without_content
 from druthers.api.solve import (
     Progress,
@@ -25,16 +23,25 @@ from druthers.core.features import Features
 from druthers.core.notices import Code, code_of, excluding, of_groups, warn
 from druthers.core.posterior import Posterior
 from druthers.core.wording import counted, name_of, some
-from druthers.data import Reading, Source, labels, read_answers, read_answers_by
+from druthers.data import Reading, Source, labels, read_answers, read_answers_by, spellings
+from druthers.data.anonymous import (
+    ANONYMOUS,
+    is_anonymous,
+    last_number,
+    numbered_after,
+    with_anonymous_apart,
+)
 from druthers.data.contents import NO_CONTENTS, Contents
 from druthers.data.features import Key
 from druthers.data.formats import rereadable
 from druthers.data.inputs import FeatureTable, Inputs, match_inputs
 from druthers.data.labels import place_of
 from druthers.data.later_files import reopened
-from druthers.data.merge import merged, warnings_about_merge, with_pairs
+from druthers.data.layouts import ratings, two_sides
+from druthers.data.merge import aligned, appended, with_pairs
 from druthers.data.options import DEFAULTS, OF_ATTRIBUTES, ReadKeywords, ReadOptions
-from druthers.data.sides import with_trusted_sides
+from druthers.data.rated import refuse_unplaced_ratings
+from druthers.data.repeats import copies, refuse_copies
 from druthers.data.situations import check_situated
 from druthers.distributed.cluster import Cluster, connected
 from druthers.distributed.parted import PartedPosterior
@@ -42,55 +49,18 @@ from druthers.ep.posterior import PersonalPosterior
 from druthers.methods import METHODS
 from druthers.storage.record import Record
 
-FOLDED = (
-    "Answers were folded in since the last fit. They count for those who gave them, and for the "
-    "population's ranking after a refit (update with no answers)."
-)
-FOLDED_FOR_ALL = (
-    "Answers were folded in since the last fit, and count in every ranking. Only the scales, and "
-    "how people vary, wait for a refit (update with no answers)."
-)
-_WITHOUT_BACKGROUND = (
-    "An update does not take background answers, so new people have average features. "
-    "To use them, fit the survey's whole export."
-)
 _NEEDS_REFIT = "Leave out refit=False (--no-refit)."
 
 
 @dataclass(frozen=True)
 class Refit:
-    wanted: bool | None  # None refits only what cannot be folded in
+    wanted: bool | None  # None refits unless folding in is as good
     threads: int
     max_passes: int | None
     progress: Progress | None = None
     workers: int | None = None
     client: object = None
     cluster: Cluster | None = None  # of those two, once it is reached
-
-
-def folded(record: Record, answers: Answers, users: Integers, threads: int = 1) -> Record | None:
-    """The record with `answers`, in which only `users` (ascending) have new ones.
-
-    The population is held fixed, unless it `folds_for_all`. None means that a refit is needed.
-    """
-    if answers.is_anchored and record.fit.posterior.anchored is None:
-        return None
-    posterior = record.fit.posterior.folded(answers, users, threads)
-    if posterior is None:
-        return None
-    has_moved = posterior.folds_for_all
-    return replace(
-        record,
-        fit=replace(record.fit, posterior=posterior),
-        answers=answers,
-        item_answers=answers.per_item(),
-        notes=tuple(dict.fromkeys((*record.notes, FOLDED_FOR_ALL if has_moved else FOLDED))),
-    )
-
-
-def with_folded_pairs(record: Record, pairs: Pairs) -> Record | None:
-    """`folded` for answers that are already indices of the record's people and items."""
-    return folded(record, with_pairs(record.answers, pairs), np.unique(pairs.user).astype(np.int64))
 
 
 def update(
@@ -116,7 +86,7 @@ def update(
             raise InputError(f"An update on a cluster is always a refit. {_NEEDS_REFIT}")
         refit = replace(refit, wanted=True)
     with connected(refit.workers, refit.client) as cluster:
-        return _update(record, source, tables, replace(refit, cluster=cluster), given)
+        return _update(record, source, tables, replace(refit, cluster=cluster), given, repeats)
 
 
 def _update(
@@ -125,17 +95,20 @@ def _update(
     tables: Sequence[FeatureTable],
     refit: Refit,
     given: ReadKeywords,
+    repeats: bool,
 ) -> Record:
     keys = [table.key for table in tables if table.source is not None]
     plain = not (refit.wanted or given or keys or any(table.categorical for table in tables))
-    pair = _one_known_pair(record, source) if plain else None
-    if pair is not None and (result := with_folded_pairs(record, pair)) is not None:
-        return result
+    if plain and (pair := _one_known_pair(record, source)) is not None:
+        answers = with_pairs(record.answers, pair)
+        if result := _quickly(record, answers, pair.user.astype(np.int64), refit):
+            return result
 
     # Groups, and the weights of an embedding, are fitted on this machine from all the answers.
     embeds = record.embeddings or any(table.contents.embedders for table in tables)
     is_plain = isinstance(record.fit.posterior, PersonalPosterior) and not record.is_start
-    merging = refit.cluster if is_plain and not (record.by or embeds) else None
+    merges_apart = is_plain and not (record.by or embeds or _has_nameless(record.answers))
+    merging = refit.cluster if merges_apart else None
     whole: Reading | None = None
     parts: dict[str, Reading] = {}
     if source is not None:
@@ -148,10 +121,10 @@ def _update(
     everything = source is None or has_tables or bool(refit.wanted)
 
     result, warnings = record, ignored_features(record.settings.method, keys)
-    if merging:
-        result = _updated_on_workers(record, whole, tables, refit, warnings, merging)
+    if merging and not (whole and _needs_all_answers(whole)):
+        result = _updated_on_workers(record, whole, tables, refit, warnings, merging, repeats)
     elif whole is not None or everything:
-        result = _updated(record, whole, tables, refit, warnings)
+        result = _updated(record, whole, tables, refit, warnings, repeats)
     warnings += without_content(result, len(record.answers.items))
     refit = replace(refit, cluster=None)
     inputs, groups = result.inputs(result.answers), dict(record.groups)
@@ -160,12 +133,15 @@ def _update(
     for name, own in of_each.items():
         if name in groups:
             shared = inputs if has_tables else None
-            groups[name] = _updated(groups[name], parts.get(name), (), refit, own, shared)
+            groups[name] = _updated(groups[name], parts.get(name), (), refit, own, repeats, shared)
         else:
             settings = replace(record.settings, max_passes=refit.max_passes)
             groups[name] = fitted(inputs.part(parts[name]), settings, refit.threads, refit.progress)
             own += warnings_of(groups[name])
     warn(*warnings, *of_groups(record.by, of_each, warnings))
+    if whole is not None:
+        example = [note for note in whole.notes if code_of(note) is Code.EXAMPLE]
+        result = replace(result, notes=(*example, *excluding(Code.EXAMPLE, result.notes)))
     return replace(result, groups=dict(sorted(groups.items())))
 
 
@@ -180,7 +156,11 @@ def _one_known_pair(record: Record, source: Source | None) -> Pairs | None:
     user, a, b, outcome = cells = [row.get(name) for name in ("user", "a", "b", "outcome")]
     if record.by is not None or record.reading != DEFAULTS or answers.covariate_names:
         return None
-    if answers.profiles is not None or answers.circumstances or _is_lone_source(record, answers):
+    if (
+        answers.profiles is not None
+        or answers.circumstances
+        or two_sides.LAYOUT.name not in _layouts(record)
+    ):
         return None
     if not all(isinstance(cell, str) and cell for cell in cells) or outcome not in GRADES:
         return None
@@ -188,12 +168,28 @@ def _one_known_pair(record: Record, source: Source | None) -> Pairs | None:
     found = [place_of(answers.users, user), place_of(answers.items, a), place_of(answers.items, b)]
     if min(found) < 0 or a == b or (outcome == "tie" and not offers_tie):
         return None
-    return Pairs.of(found[0], found[1:2], found[2:], GRADES[outcome], 1, offers_tie, sided=True)
+    sided = len(_layouts(record)) > 1 or answers.pairs.sided.any()
+    return Pairs.of(found[0], found[1:2], found[2:], GRADES[outcome], 1, offers_tie, sided)
 
 
-def _is_lone_source(record: Record, answers: Answers) -> bool:
-    """Whether one person's answers are all that the scales of situations or content learn from."""
-    return bool(answers.circumstances or record.embeddings) and len(answers.users) == 1
+def _quickly(record: Record, answers: Answers, users: Integers, refit: Refit) -> Record | None:
+    if refit.wanted:
+        return None
+    fold = followed if refit.wanted is None else folded
+    return fold(record, answers, users, refit.threads)
+
+
+def _has_nameless(answers: Answers) -> bool:
+    return place_of(answers.users, "") >= 0
+
+
+def _is_numbered(reading: Reading) -> bool:
+    return Code.NUMBERED_PEOPLE in map(code_of, reading.notes)
+
+
+def _needs_all_answers(reading: Reading) -> bool:
+    """People with no names are told from earlier ones by everyone's answers together."""
+    return _is_numbered(reading) or bool(is_anonymous(reading.answers.users).any())
 
 
 def _table(
@@ -242,9 +238,10 @@ def _read(
                 alone = record.stands_for
                 whole = parts.get(alone) if alone else read_answers(again, options)
     readings = list(parts.values()) if whole is None else [whole]
+    first = readings[0]
     if record.is_start:
-        record = _expecting(record, readings[0])
-    if not readings[0].has_users and "" not in record.answers.users:
+        record = replace(record, layout=first.layout)
+    elif not (first.has_users or first.has_user_column or _has_nameless(record.answers)):
         raise InputError(
             f"{name_of(source, 'answers')} does not say whose answers these are. "
             "Add a user column, or name it with --column user=NAME."
@@ -255,31 +252,37 @@ def _read(
             new,
             columns={**old.columns, **new.columns},
             outcomes=new.outcomes or old.outcomes,
+            labels=new.labels or old.labels,
             covariates=(*old.covariates, *new.covariates),
         )
         record = replace(record, reading=reading)
-    if readings[0].dates and not record.reading.dates:
-        record = replace(record, reading=replace(record.reading, dates=readings[0].dates))
-    return record, whole, parts
+    if first.dates and not record.reading.dates:
+        record = replace(record, reading=replace(record.reading, dates=first.dates))
+    whole = whole and _in_our_labels(whole, record, options)
+    return record, whole, {name: _in_our_labels(parts[name], record, options) for name in parts}
 
 
-def _expecting(start: Record, first: Reading) -> Record:
-    """A model's first answers settle its layout, and who its people are."""
-    known, new = start.answers.including(users=first.answers.users), first.answers
-    known.weight[known.users.get_indexer(new.users)] = new.weight
-    return replace(start, answers=known, layout=first.layout)
+def _in_our_labels(reading: Reading, record: Record, options: ReadOptions) -> Reading:
+    """People who were only numbered, as in a second wave of a form, are other people."""
+    answers = reading.answers
+    for prefix in ["", ANONYMOUS] if _is_numbered(reading) else [ANONYMOUS]:
+        if last_number(answers.users, prefix):
+            fits = [each.answers for each in (record, *record.groups.values())]
+            last = max(last_number(fit.users[fit.per_user() > 0], prefix) for fit in fits)
+            answers = numbered_after(answers, last, prefix)
+    answers = spellings.matched(answers, record.answers, options.labels, reading.layout)
+    return replace(reading, answers=answers)
 
 
 def _require_situated(record: Record, options: ReadOptions, source: str) -> None:
     for name, role in record.later().situated():
-        if (name, role) in options.situated():
+        # With no cluster, each answer is one of its own, as a live answer is.
+        if role == "cluster" or (name, role) in options.situated():
             continue
-        if role != "cluster":
-            raise InputError(
-                f"{source} has no column {name!r}, which holds the model's {role}. "
-                "Add it, with a value in every row."
-            )
-        warn(f"{source} has no column {name!r}, so each answer is a cluster of its own.")
+        raise InputError(
+            f"{source} has no column {name!r}, which holds the model's {role}. "
+            "Add it, with a value in every row."
+        )
 
 
 def _updated(
@@ -288,38 +291,27 @@ def _updated(
     tables: Sequence[FeatureTable],
     refit: Refit,
     warnings: list[str],
+    repeats: bool,
     whole: Inputs | None = None,
 ) -> Record:
     """One fit's update, which adds to `warnings`. A group takes new features from the `whole`."""
-    answers, users = record.answers, np.empty(0, np.int64)
+    answers, background = record.answers, None
+    has_features = whole is not None or _has_features(record, tables)
+    if reading is None and refit.wanted is False and not has_features:
+        return record
     if reading is not None:
-        unsided, side_warning = with_trusted_sides(reading.answers)
-        # A few answers cannot show that their sides were random, so only clear signs count.
-        new = unsided if side_warning or record.is_start else reading.answers
-        same_layout = reading.layout == record.layout
-        is_more = same_layout and len(new) < len(answers)
-        if (
-            (answers.circumstances or record.embeddings)
-            and is_more
-            and not answers.pairs.sided.any()
-        ):
-            # The fit found such files' sides of no use, and a first side would force a refit.
-            new = replace(new, pairs=replace(new.pairs, sided=np.zeros(len(new.pairs), bool)))
-        answers, users, of_merge = merged(answers, new, same_layout)
-        check_situated(answers)
-        warnings += of_merge + _said_of(reading, record, tables)
-        warnings += warnings_about_merge(record.answers, answers, users)
-        if side_warning and record.answers.pairs.sided.any():
-            warnings.append(f"In the new answers: {side_warning}")
-
-    is_one = len(users) == 1 and not _is_lone_source(record, answers)
-    few = is_one or (len(users) > 0 and record.fit.posterior.absorbs(answers))
-    few = few if refit.wanted is None else not refit.wanted
-    same_columns = answers.covariate_names == record.answers.covariate_names
-    if few and same_columns and whole is None and not _has_features(record, tables):
-        result = folded(record, answers, users, refit.threads) if len(users) else record
-        if result is not None:
-            return result
+        answers, users, notes = _merged(record, reading, repeats, warnings)
+        warnings += [*notes, *_said_of(reading, record)]
+        background = _background(record, reading, tables)
+        # A fit that left out the sides has no use for them until a refit looks at them again.
+        unsided = reading.layout == record.layout and not record.answers.pairs.sided.any()
+        has_sides = unsided and answers.pairs.sided.any()
+        if not has_features and (background is None or refit.wanted is False):
+            folding = _with_sides(answers, False) if has_sides else answers
+            if result := _quickly(record, folding, users, refit):
+                return _of_layouts(result, reading)
+        answers = _with_sides(answers, True) if has_sides else answers
+        record = _of_layouts(record, reading)
     if refit.wanted is False:
         raise InputError(
             "These answers cannot be folded in: the method has no part that is one person's own, "
@@ -327,10 +319,59 @@ def _updated(
             f"or a time before the model's first. {_NEEDS_REFIT}"
         )
 
-    both = _as_read(record, answers)
+    both = _as_read(record, answers.with_mean_weight_of_one())
+    record = replace(record, user_features=background or record.user_features)
     inputs = _matched(record, both, tables, warnings) if whole is None else whole.part(both)
     start = None if record.is_start else record.fit.posterior
     return _refitted(record, inputs, refit, warnings, start)
+
+
+def _merged(
+    record: Record, reading: Reading, repeats: bool, warnings: list[str]
+) -> tuple[Answers, Integers, list[str]]:
+    """All the answers; the users who gave the new ones, ascending; and notes."""
+    before, same_layout = record.answers.per_user(), reading.layout in _layouts(record)
+    old, new, of_merge = aligned(record.answers, reading.answers, same_layout, before > 0)
+    warnings += of_merge
+    if not repeats:
+        refuse_copies(copies(old, new, _is_numbered(reading)))
+    if record.layout.startswith(ratings.LAYOUT.name):
+        refuse_unplaced_ratings(old, new)
+    both, notes = with_anonymous_apart(appended(old, new, repeats))
+    check_situated(both)
+    gave = [new.pairs.user, new.sets.user, new.idle_ratings.user, new.anchoring.user]
+    users = np.unique(np.concatenate([*gave, np.arange(len(old.users), len(both.users))]))
+    if notes:  # the user "" has handed everything on
+        nobody = place_of(both.users, "")
+        had_answers = nobody < len(before) and before[nobody] > 0
+        users = np.union1d(users, [nobody]) if had_answers else users[users != nobody]
+    return both, users.astype(np.int64), notes
+
+
+def _with_sides(answers: Answers, sided: bool) -> Answers:
+    return replace(answers, pairs=replace(answers.pairs, sided=np.full(len(answers.pairs), sided)))
+
+
+def _layouts(record: Record) -> list[str]:
+    return record.layout.split(" + ")
+
+
+def _of_layouts(record: Record, reading: Reading) -> Record:
+    names = f"{record.layout} + {reading.layout}".split(" + ")
+    return replace(record, layout=" + ".join(filter(None, dict.fromkeys(names))))
+
+
+def _background(
+    record: Record, reading: Reading, tables: Sequence[FeatureTable]
+) -> Features | None:
+    """The model's user features with a survey's new background answers, if it uses them."""
+    new, old = reading.background, record.user_features
+    has_table = any(table.key == "user" and table.source is not None for table in tables)
+    if new is None or has_table or "user" not in METHODS[record.settings.method].features:
+        return None
+    if old is None:
+        return new
+    return old.with_rows(new.take(~new.labels.isin(old.labels)))
 
 
 def _updated_on_workers(
@@ -340,27 +381,31 @@ def _updated_on_workers(
     refit: Refit,
     warnings: list[str],
     cluster: Cluster,
+    repeats: bool,
 ) -> Record:
     """As `_updated`, with only the labels on this machine."""
     assert isinstance(record.fit.posterior, PersonalPosterior)
     start = PartedPosterior.of(record.answers, record.fit.posterior)
-    merge = cluster.merge(start.answers, reading, bool(reading and reading.layout == record.layout))
-    warnings += _said_of(reading, record, tables) if reading else []
+    same_layout = reading is not None and reading.layout in _layouts(record)
+    merge = cluster.merge(start.answers, reading, same_layout, repeats)
+    if reading is not None:
+        warnings += _said_of(reading, record)
+        features = _background(record, reading, tables) or record.user_features
+        record = replace(_of_layouts(record, reading), user_features=features)
     inputs = _matched(record, _as_read(record, merge.labels), tables, warnings)
     result = _refitted(record, inputs, refit, warnings, start)
     warnings += merge.warnings  # some of which only the workers could find
     return result
 
 
-def _said_of(reading: Reading, record: Record, tables: Sequence[FeatureTable]) -> list[str]:
-    is_unused = reading.background is not None and not _has_features(record, tables)
+def _said_of(reading: Reading, record: Record) -> list[str]:
     notes = [
         note
-        for note in reading.notes
+        for note in excluding(Code.EXAMPLE, reading.notes)
         if code_of(note) is not Code.UNUSED_COLUMNS or note not in record.notes
     ]
     others = excluding(Code.ISLANDS, reading.warnings)  # the old answers may join them
-    return [*[_WITHOUT_BACKGROUND] * is_unused, *notes, *others]
+    return [*notes, *others]
 
 
 def _as_read(record: Record, answers: Answers) -> Reading:
@@ -428,10 +473,11 @@ def _without(record: Record, unwanted: pd.Index, threads: int, warnings: list[st
     if len(kept) == len(old.users):
         return record
     answers = old.of_users(kept)
-    inputs = record.inputs(replace(answers, weight=answers.weight / answers.weight.mean()))
+    inputs = record.inputs(answers.with_mean_weight_of_one())
     if features is not None:
         inputs = replace(inputs, user_features=features.take(~features.labels.isin(unwanted)))
     result = _refitted(record, inputs, Refit(True, threads, record.settings.max_passes), warnings)
     people = counted(len(old.users) - len(kept), "person", "people")
     note = f"Refitted without {people} and their {counted(len(old) - len(answers), 'answer')}."
-    return replace(result, notes=(*dict.fromkeys((*record.notes, *result.notes)), note))
+    earlier = [each for each in excluding(Code.EXAMPLE, record.notes) if each != HELD]
+    return replace(result, notes=(*dict.fromkeys((*earlier, *result.notes)), note))

@@ -35,9 +35,14 @@ def run(
         bool | None,
         typer.Option(
             "--refit/--no-refit",
-            help="Learn the population again; by default, unless the answers are one person's.",
+            help="Learn the population again; by default, whenever that would change a result.",
         ),
     ] = None,
+    repeats: Annotated[
+        bool,
+        typer.Option("--repeats", help="Answers that equal earlier ones are real: count them."),
+    ] = False,
+    overwrite: destinations.OverwriteOption = False,
     item_features: options.FeaturesOption = None,
     user_features: options.FeaturesOption = None,
     item_categorical: options.CategoricalOption = None,
@@ -59,6 +64,7 @@ def run(
     sheet: options.SheetOption = None,
     dates: options.DatesOption = None,
     design: options.DesignOption = None,
+    labels: options.LabelsOption = None,
 ) -> None:
     """Take in new answers, people and items.
 
@@ -66,7 +72,9 @@ def run(
     """
     target = out or model
     if model.is_file():  # if not, loading says so
-        destinations.check_model_output(target, answers, item_features, user_features, design)
+        destinations.check_model_output(
+            target, answers, item_features, user_features, design, overwrite=overwrite
+        )
     # Held from reading to saving, so that another update of this file starts from the result.
     turn = locked(target) if model.is_file() else nullcontext()
     with turn, working("Updating") as reword, Passes("Refitting", reword) as passes:
@@ -75,6 +83,7 @@ def run(
         new = old.update(
             answers,
             refit=refit,
+            repeats=repeats,
             item_features=item_features,
             user_features=user_features,
             item_categorical=item_categorical or None,
@@ -90,11 +99,11 @@ def run(
             max_passes=max_passes,
             progress=passes,
             **options.read_keywords(
-                columns, where, sheet, outcomes, unranked, covariates, design, dates
+                columns, where, sheet, outcomes, unranked, covariates, design, dates, labels
             ),
         )
         reword("Saving")
-        new.save(target)
+        new.save(target, overwrite=overwrite)
     describe(new)
     if not new.attributes and len(items := new.items[len(old.items) :]):
         tell(f"New items: {len(items):,}, such as {items[0]!r}.", "Note")

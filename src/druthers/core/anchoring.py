@@ -78,6 +78,10 @@ class AnchoredPosterior(Posterior):
         after = self.anchored.folded(with_anchor(answers), users, threads)
         return None if after is None else type(self)(after)
 
+    def followed(self, answers: Answers, users: Integers, threads: int = 1) -> Self | None:
+        after = self.anchored.followed(with_anchor(answers), users, threads)
+        return None if after is None else type(self)(after)
+
     def to_arrays(self, with_people: bool) -> Arrays:
         return self.anchored.to_arrays(with_people)
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from enum import IntEnum
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -20,6 +20,11 @@ GRADES = {"a": 1, "tie": 0, "b": -1}
 def mean_weight(weight: Floats) -> float:
     """Scaled down first, so that the sum cannot overflow."""
     return float(weight.max() * (weight / weight.max()).mean())
+
+
+def design_effect(weight: Floats) -> float:
+    """Kish's, for weights with a mean of 1: they say whom people stand for, and add no answers."""
+    return float(weight @ weight / weight.sum())
 
 
 def _components(a: Integers, b: Integers, size: int) -> Integers:
@@ -123,6 +128,11 @@ class Sets:
     group: Integers  # 0 is best; within a question, ascending and without gaps
     #: (questions,) a `Verdict` for each; empty unless the study is anchored in that way.
     verdict: Integers = field(default_factory=lambda: np.empty(0, np.int8))
+    #: The rest is empty unless there are ratings, which are kept so that later ones can join them.
+    #: (questions,) for ratings, a hash of the question's label; else 0.
+    scale: Integers = field(default_factory=lambda: np.empty(0, np.int64))
+    rating: Floats = field(default_factory=lambda: np.empty(0))  # the mean for each of `item`
+    times_rated: Integers = field(default_factory=lambda: np.empty(0, np.int32))
 
     @classmethod
     def none(cls) -> Self:
@@ -132,13 +142,23 @@ class Sets:
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
         """One part's questions after another's."""
-        verdict = np.concatenate([np.resize(part.verdict, len(part)) for part in parts])
+
+        def optional(name: str, sizes: list[int]) -> np.ndarray:
+            columns = [getattr(part, name) for part in parts]
+            if not any(column.size for column in columns):
+                return np.concatenate(columns)
+            return np.concatenate([np.resize(*each) for each in zip(columns, sizes, strict=True)])
+
+        questions, shown = [len(part) for part in parts], [len(part.item) for part in parts]
         return cls(
             np.concatenate([part.user for part in parts]),
             starts(np.concatenate([np.diff(part.start) for part in parts])),
             np.concatenate([part.item for part in parts]),
             np.concatenate([part.group for part in parts]),
-            verdict if verdict.any() else np.empty(0, np.int8),
+            optional("verdict", questions),
+            optional("scale", questions),
+            optional("rating", shown),
+            optional("times_rated", shown),
         )
 
     def __len__(self) -> int:
@@ -150,9 +170,31 @@ class Sets:
     def take(self, chosen: Integers | Flags) -> Self:
         questions = np.arange(len(self))[chosen]
         shown = spans(self.start, questions)
-        start = starts(np.diff(self.start)[questions])
-        verdict = self.verdict[questions] if self.verdict.size else self.verdict
-        return type(self)(self.user[questions], start, self.item[shown], self.group[shown], verdict)
+        return type(self)(
+            self.user[questions],
+            starts(np.diff(self.start)[questions]),
+            self.item[shown],
+            self.group[shown],
+            *(each[questions] if each.size else each for each in (self.verdict, self.scale)),
+            *(each[shown] if each.size else each for each in (self.rating, self.times_rated)),
+        )
+
+    def by_user(self) -> Self:
+        """Sorted by user, keeping each user's order."""
+        is_sorted = (np.diff(self.user) >= 0).all()
+        return self if is_sorted else self.take(np.argsort(self.user, kind="stable"))
+
+    def are_ratings(self) -> Flags:
+        return np.asarray(np.resize(self.scale, len(self)) != 0)
+
+    def answers(self) -> Integers:
+        """How many answers each stands for: one, or one for each rating."""
+        return np.where(self.are_ratings(), np.diff(self.start), 1)
+
+    def stored(self) -> dict[str, np.ndarray]:
+        """The arrays for a model file, which leaves out those that are optional and empty."""
+        required = ("user", "start", "item", "group")
+        return {name: each for name, each in vars(self).items() if each.size or name in required}
 
 
 @dataclass(frozen=True)
@@ -182,6 +224,9 @@ class Anchoring:
         return type(self)(self.user[chosen], self.item[chosen], self.above[chosen])
 
 
+_Questions = TypeVar("_Questions", Pairs, Sets, Anchoring)
+
+
 @dataclass(frozen=True)
 class Answers:
     """Everything that was answered. A user or an item may have no answer at all."""
@@ -195,6 +240,9 @@ class Answers:
     profiles: Profiles | None = None  # in a conjoint study, what each item is made of
     circumstances: tuple[Circumstance, ...] = ()  # the columns of `pairs.situation`
     anchoring: Anchoring = field(default_factory=Anchoring.none)  # not counted among the answers
+    #: Ratings that put no item above another, as a person's first does. They wait for later ones.
+    idle_ratings: Sets = field(default_factory=Sets.none)
+    weight_unit: float | None = None  # what a weight of 1 was in the source, if it had any
 
     @classmethod
     def of(
@@ -207,16 +255,14 @@ class Answers:
         covariate_names: tuple[str, ...] = (),
     ) -> Self:
         """Sorts the questions by user, keeping each user's order."""
-        sets = Sets.none() if sets is None else sets
+        sets = Sets.none() if sets is None else sets.by_user()
         if (np.diff(pairs.user) < 0).any():
             pairs = pairs.take(np.argsort(pairs.user, kind="stable"))
-        if (np.diff(sets.user) < 0).any():
-            sets = sets.take(np.argsort(sets.user, kind="stable"))
         weight = np.ones(len(users)) if weight is None else weight
         return cls(users, items, pairs, sets, weight, covariate_names)
 
     def __len__(self) -> int:
-        return int(self.pairs.count.sum(dtype=np.int64)) + len(self.sets)
+        return int(self.pairs.count.sum(dtype=np.int64) + self.sets.answers().sum())
 
     @property
     def is_anchored(self) -> bool:
@@ -226,7 +272,7 @@ class Answers:
         """How many answers each user gave."""
         size = len(self.users)
         pairs = tally(self.pairs.user, self.pairs.count, size)
-        return pairs + np.bincount(self.sets.user, minlength=size)
+        return pairs + tally(self.sets.user, self.sets.answers(), size)
 
     def people(self) -> int:
         """How many users gave any answer."""
@@ -251,10 +297,10 @@ class Answers:
 
     def check_indices(self) -> None:
         """The compiled kernels do not check bounds, so no index may point past its labels."""
-        pairs, sets = self.pairs, self.sets
+        pairs, others = self.pairs, (self.sets, self.anchoring, self.idle_ratings)
         for labels, columns in (
-            (self.users, (pairs.user, sets.user, self.anchoring.user)),
-            (self.items, (pairs.a, pairs.b, sets.item, self.anchoring.item)),
+            (self.users, (pairs.user, *(each.user for each in others))),
+            (self.items, (pairs.a, pairs.b, *(each.item for each in others))),
         ):
             if any(((column < 0) | (column >= len(labels))).any() for column in columns):
                 raise ValueError("an answer points past the labels")
@@ -294,24 +340,31 @@ class Answers:
     def of_users(self, users: Integers) -> Self:
         """Some users' answers, with the users numbered from zero. `users` is ascending."""
 
-        def own(user: Integers) -> Integers:
+        def theirs(questions: _Questions) -> _Questions:
+            if not len(questions):
+                return questions
             # Of another type, the few sought would have all of `user` converted.
-            edges = user.searchsorted(np.add.outer(users, (0, 1)).astype(user.dtype).ravel())
-            return spans(edges, 2 * np.arange(len(users)))
+            sought = np.add.outer(users, (0, 1)).astype(questions.user.dtype).ravel()
+            rows = spans(questions.user.searchsorted(sought), 2 * np.arange(len(users)))
+            taken = questions.take(rows)
+            return replace(taken, user=np.searchsorted(users, taken.user).astype(np.int32))
 
-        pairs, sets = self.pairs.take(own(self.pairs.user)), self.sets.take(own(self.sets.user))
-        direct = self.anchoring
-        if len(direct):
-            direct = direct.take(own(direct.user))
-            direct = replace(direct, user=np.searchsorted(users, direct.user).astype(np.int32))
         return replace(
             self,
-            anchoring=direct,
             users=self.users[users],
-            pairs=replace(pairs, user=np.searchsorted(users, pairs.user).astype(np.int32)),
-            sets=replace(sets, user=np.searchsorted(users, sets.user).astype(np.int32)),
+            pairs=theirs(self.pairs),
+            sets=theirs(self.sets),
+            anchoring=theirs(self.anchoring),
+            idle_ratings=theirs(self.idle_ratings),
             weight=self.weight[users],
         )
+
+    def with_mean_weight_of_one(self) -> Self:
+        """Over those who answered, if any did."""
+        answered = self.weight[self.per_user() > 0] if np.ptp(self.weight) else self.weight
+        mean = mean_weight(answered if len(answered) else self.weight)
+        unit = self.weight_unit and self.weight_unit * mean
+        return replace(self, weight=self.weight / mean, weight_unit=unit)
 
     def user_edges(self, runs: int) -> Integers:
         """Cut the users into at most this many runs with about as many questions each."""

@@ -166,8 +166,6 @@ class Posterior(ABC):
 
     #: Names the class in a model file.
     kind: ClassVar[str]
-    #: Whether `folded` moves the population's mean too.
-    folds_for_all: ClassVar[bool] = False
 
     population: Population
     likelihood: Likelihood
@@ -241,6 +239,10 @@ class Posterior(ABC):
         this posterior cannot take them in without a refit.
         """
         return None
+
+    def followed(self, answers: Answers, users: Integers, threads: int = 1) -> "Posterior | None":
+        """As `folded`, but close to a refit for everyone, provided that the new answers are few."""
+        return self.folded(answers, users, threads)
 
     @abstractmethod
     def to_arrays(self, with_people: bool) -> Arrays:

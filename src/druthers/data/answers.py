@@ -44,7 +44,7 @@ def read_answers(
     parts = rows_read(table, options, None, notes)
     reading = reading_of(parts, options, notes)
     is_blank = all(code_of(note) is Code.UNUSED_COLUMNS for note in reading.notes)
-    if not len(reading.answers) and not (may_be_blank and is_blank):
+    if reading.is_empty(options) and not (may_be_blank and is_blank):
         raise _no_answers(parts, reading.notes)
     reading = replace(
         reading, background=interviews.background(table, reading.answers.users, options)
@@ -78,14 +78,14 @@ def read_answers_by(
         taken = (replace(p, table=p.table.take(r[place])) for p, r in zip(parts, rows, strict=True))
         kept = [_with_own_direct(part, position, value) for part in taken if len(part.table)]
         readings[value] = with_example(reading_of(kept, options, notes), kept)
-    empty = [value for value, reading in readings.items() if not len(reading.answers)]
+    empty = [value for value, reading in readings.items() if reading.is_empty(options)]
     if len(empty) == len(readings):
         raise _no_answers(parts, tuple(notes))
     more = (f"Left out {some(empty)}, with no answers.",) if empty else ()
     return {
         value: replace(reading, notes=reading.notes + more)
         for value, reading in readings.items()
-        if len(reading.answers)
+        if not reading.is_empty(options)
     }
 
 

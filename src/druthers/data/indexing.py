@@ -14,6 +14,8 @@ from druthers.core.wording import counted_rows, quoted
 from druthers.data import situations
 from druthers.data.layouts import ratings
 from druthers.data.layouts.common import Layout
+from druthers.data.options import ReadOptions
+from druthers.data.rated import scale_of, with_idle_ratings_apart
 from druthers.data.table import Table, combinations, index_labels
 
 _BLOCK = 2**16
@@ -34,9 +36,12 @@ class Part:
     direct: Table | None = None  # anchoring answers: `user`, `item` and the numbers `above`
 
 
-def index(parts: Sequence[Part], covariate_names: tuple[str, ...], notes: list[str]) -> Answers:
+def index(parts: Sequence[Part], options: ReadOptions, notes: list[str]) -> Answers:
     """At most one part holds pairs, and it comes first. Weights are left as they were given."""
-    tables = [part.table if part.layout.pairs else _questions(part, notes) for part in parts]
+    covariate_names = tuple(options.covariates)
+    tables = [
+        part.table if part.layout.pairs else _questions(part, options, notes) for part in parts
+    ]
     roles = [("a", "b") if part.layout.pairs else ("item",) for part in parts]
     shown = [table.column(role) for table, own in zip(tables, roles, strict=True) for role in own]
     direct = _of_those_who_chose(parts, tables, notes)
@@ -52,8 +57,10 @@ def index(parts: Sequence[Part], covariate_names: tuple[str, ...], notes: list[s
     if parts[0].layout.pairs:
         pairs = _pairs(parts[0], user[0], item[0], item[1], situation)
         tables, user, item = tables[1:], user[1:], item[2:]
-    sets = _sets(tables, user, item) if tables else None
-    answers = Answers.of(users, items, pairs, sets, weight, covariate_names)
+    sets = Sets.joined(list(map(_sets, tables, user, item))) if tables else None
+    answers = with_idle_ratings_apart(
+        Answers.of(users, items, pairs, sets, weight, covariate_names)
+    )
     anchoring = Anchoring.joined([answers.anchoring, *(_direct(own, answers) for own in direct)])
     return replace(answers, circumstances=circumstances, anchoring=anchoring)
 
@@ -97,7 +104,7 @@ def _pairs(part: Part, user: Integers, a: Integers, b: Integers, situation: Floa
     )
 
 
-def _questions(part: Part, notes: list[str]) -> Table:
+def _questions(part: Part, options: ReadOptions, notes: list[str]) -> Table:
     """The rows sorted into questions, best first, with the numbers `group` and `first`."""
     table = part.table
     asked = [table.column(role) for role in ("user", "question") if table.has(role)]
@@ -113,6 +120,10 @@ def _questions(part: Part, notes: list[str]) -> Table:
             ~is_first & (np.diff(table.numbers["count"], prepend=0) != 0),
             lambda _: "the count differs within one question. Give all of its rows the same count.",
         )
+    is_rated = part.layout is ratings.LAYOUT and not table.has("count")
+    if is_rated:
+        scale = scale_of(table.optional("question"))
+        table = table.with_numbers(scale=scale, times_rated=np.ones(len(table), np.int32))
     is_new = is_first | (np.diff(item, prepend=-1) != 0)
     if not is_new.all():
         table = _average_repeats(table, part.layout, is_new, notes)
@@ -130,11 +141,11 @@ def _questions(part: Part, notes: list[str]) -> Table:
     says_nothing = np.repeat(group[start[1:] - 1] == 0, size)
     table = table.take(order).with_numbers(group=group, first=is_first)
     silent = int((says_nothing & is_first).sum())
-    if silent:
+    if silent and not (is_rated and options.adds_levels):  # which join the earlier ratings
         rows = counted_rows(table.rows[says_nothing], "of the table")
         questions = f"{silent:,} question{'s' * (silent != 1)}"
         notes.append(f"Left out {questions} with no item put above another, in {rows}.")
-    return table.take(~says_nothing)
+    return table if is_rated else table.take(~says_nothing)
 
 
 def _average_repeats(table: Table, layout: Layout, is_new: Flags, notes: list[str]) -> Table:
@@ -150,8 +161,9 @@ def _average_repeats(table: Table, layout: Layout, is_new: Flags, notes: list[st
     rows = counted_rows(table.rows[~is_new], "rating an item again")
     notes.append(f"Averaged {rows} with that person's earlier rating.")
     place = np.cumsum(is_new) - 1
-    mean = np.bincount(place, table.numbers["level"]) / np.bincount(place)
-    return table.take(is_new).with_numbers(level=mean)
+    times = np.bincount(place).astype(np.int32)
+    mean = np.bincount(place, table.numbers["level"]) / times
+    return table.take(is_new).with_numbers(level=mean, times_rated=times)
 
 
 def stable_order(*keys: Integers) -> Integers:
@@ -174,22 +186,19 @@ def stable_order(*keys: Integers) -> Integers:
     return packed
 
 
-def _sets(tables: Sequence[Table], user: list[Integers], item: list[Integers]) -> Sets:
-    def joined(name: str) -> np.ndarray:
-        return np.concatenate([table.numbers[name] for table in tables])
-
-    is_first = joined("first")
+def _sets(table: Table, user: Integers, item: Integers) -> Sets:
+    numbers, is_first = table.numbers, table.numbers["first"]
     start = np.append(np.flatnonzero(is_first), len(is_first))
-    group = joined("group").astype(np.int32)
-    sets = Sets(np.concatenate(user)[is_first], start, np.concatenate(item), group)
-    if any("verdict" in table.numbers for table in tables):
-        each = [own.numbers.get("verdict", np.zeros(len(own), np.int8)) for own in tables]
-        sets = replace(sets, verdict=np.concatenate(each)[is_first])
-    if not tables[0].has("count"):
+    sets = Sets(user[is_first], start, item, numbers["group"].astype(np.int32))
+    if "verdict" in numbers and numbers["verdict"].any():
+        sets = replace(sets, verdict=numbers["verdict"][is_first])
+    if "scale" in numbers:
+        rating, times = -numbers["level"].astype(np.float64), numbers["times_rated"]
+        sets = replace(sets, scale=numbers["scale"][is_first], rating=rating, times_rated=times)
+    if not table.has("count"):
         return sets
-    count = joined("count")
-    limits.check_rows(int(count.sum()), tables[0].source, "rows, with their repeats,")
-    return sets.take(np.repeat(np.arange(len(sets)), count[is_first].astype(np.int64)))
+    limits.check_rows(int(numbers["count"].sum()), table.source, "rows, with their repeats,")
+    return sets.take(np.repeat(np.arange(len(sets)), numbers["count"][is_first].astype(np.int64)))
 
 
 def _weights(tables: Sequence[Table], user: list[Integers], users: pd.Index) -> Floats | None:
@@ -199,8 +208,15 @@ def _weights(tables: Sequence[Table], user: list[Integers], users: pd.Index) -> 
     for table, own in zip(tables[::-1], user[::-1], strict=True):
         weight[own[::-1]] = table.numbers["weight"][::-1]  # the first row is written last
     for table, own in zip(tables, user, strict=True):
+        differs = ~np.isclose(table.numbers["weight"], weight[own], rtol=1e-9, atol=0.0)
         table.refuse(
-            ~np.isclose(table.numbers["weight"], weight[own], rtol=1e-9, atol=0.0),
+            differs & table.column("user").empty() & (len(users) > 1),
+            lambda _: (
+                "the row has a weight of its own, but no user. Give it one, such as its number."
+            ),
+        )
+        table.refuse(
+            differs,
             lambda _: (
                 "the weight differs from that in this person's other rows. A weight belongs to "
                 "a person; for repeats of an answer, use --column count=NAME."

@@ -9,14 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from druthers.core.answers import Anchoring, Answers, Pairs, Sets
-from druthers.core.arrays import Flags, Floats, Integers, starts
+from druthers.core.arrays import Flags, Integers
+from druthers.core.errors import InputError
 from druthers.core.profiles import Profiles
 from druthers.core.wording import some, suggestion
 from druthers.data import situations
-from druthers.data.checks import difference
-from druthers.data.labels import spelling_keys
-
-_FEWEST_GIVEN_AGAIN = 10  # fewer answers may well recur by chance
+from druthers.data.rated import with_ratings_joined
 
 
 def with_pairs(answers: Answers, more: Pairs) -> Answers:
@@ -28,17 +26,43 @@ def with_pairs(answers: Answers, more: Pairs) -> Answers:
     return replace(answers, pairs=Pairs(**columns))
 
 
-def merged(old: Answers, new: Answers, same_layout: bool) -> tuple[Answers, Integers, list[str]]:
-    """All the answers; the users who gave the new ones, ascending; and what to warn of."""
+def merged(old: Answers, new: Answers, same_layout: bool) -> tuple[Answers, list[str]]:
+    """All the answers, and what to warn of."""
+    old, new, warnings = aligned(old, new, same_layout, old.per_user() > 0)
+    return appended(old, new), warnings
+
+
+def appended(old: Answers, new: Answers, repeats: bool = False) -> Answers:
+    """Of answers that are `aligned`. With `repeats`, a rating that is given again counts again."""
+    both = replace(
+        with_pairs(old, new.pairs),
+        sets=Sets.joined([old.sets, new.sets]).by_user() if len(new.sets) else old.sets,
+        anchoring=Anchoring.joined([old.anchoring, new.anchoring]),
+        idle_ratings=Sets.joined([old.idle_ratings, new.idle_ratings]).by_user(),
+    )
+    raters = np.append(new.sets.user[new.sets.are_ratings()], new.idle_ratings.user)
+    return with_ratings_joined(both, raters, repeats) if len(raters) else both
+
+
+def aligned(
+    old: Answers, new: Answers, same_layout: bool, answered: Flags
+) -> tuple[Answers, Answers, list[str]]:
+    """Each with the labels, weights and columns of both; and what to warn of.
+
+    `answered` marks the `old` users who did, whose answers may be on other machines.
+    """
     (users, user), (items, item) = _joined(old.users, new.users), _joined(old.items, new.items)
-    weight = np.pad(old.weight, (0, len(users) - len(old.users)), constant_values=1.0)
-    known = replace(old, users=users, items=items, weight=weight)
+    known = _weighted(replace(old, users=users, items=items), answered, new, user)
     names = tuple(dict.fromkeys(old.covariate_names + new.covariate_names))
+    if len(new.pairs) and (lacking := [n for n in names if n not in new.covariate_names]):
+        raise InputError(
+            f"The new answers have no column {some(lacking)}, which the model has as a covariate. "
+            "Add it, with 0 where it favours neither side."
+        )
     warnings = [
-        f"The {which} answers have no column {name!r}, so that covariate was taken as 0 there."
-        for which, part in (("earlier", old), ("new", new))
+        f"The earlier answers have no column {name!r}, so that covariate was taken as 0 there."
         for name in names
-        if len(part.pairs) and name not in part.covariate_names
+        if len(old.pairs) and name not in old.covariate_names
     ]
     if old.profiles is not None and new.profiles is not None:
         added = new.profiles.take(new.items.get_indexer(known.items[len(old.items) :]))
@@ -54,16 +78,14 @@ def merged(old: Answers, new: Answers, same_layout: bool) -> tuple[Answers, Inte
         if had.role == "context" and len(gained := has.levels[len(had.levels) :]):
             hint = suggestion(gained[0], had.levels)
             warnings.append(f"The contexts of {had.name!r} have gained {some(gained)}.{hint}")
-    known = with_pairs(known, after.renumbered(user, item))
-    if len(new.sets):
-        sets = Sets.joined([old.sets, new.sets.renumbered(user, item)])
-        known = replace(known, sets=sets.take(np.argsort(sets.user, kind="stable")))
-    if len(new.anchoring):
-        anchoring = Anchoring.joined([old.anchoring, new.anchoring.renumbered(user, item)])
-        known = replace(known, anchoring=anchoring)
-    if np.ptp(old.weight) > 0.0 or np.ptp(new.weight) > 0.0:
-        known = replace(known, weight=_weights(known, len(old.users), user, new.weight, warnings))
-    return known, np.sort(user[new.per_user() > 0]).astype(np.int64), warnings
+    new = replace(
+        known,
+        pairs=after.renumbered(user, item),
+        sets=new.sets.renumbered(user, item),
+        anchoring=new.anchoring.renumbered(user, item),
+        idle_ratings=new.idle_ratings.renumbered(user, item),
+    )
+    return known, new, warnings
 
 
 def places_among(known: pd.Index, labels: pd.Index) -> Integers:
@@ -125,86 +147,33 @@ def _agreeing_on_ties(old: Pairs, new: Pairs, same_layout: bool) -> tuple[Pairs,
     return old, new
 
 
-def _weights(
-    known: Answers, old_users: int, user: Integers, given: Floats, warnings: list[str]
-) -> Floats:
-    """Each file's weights were scaled to a mean of 1; people in both give the scale between."""
-    weight, is_old = known.weight.copy(), user < old_users
-    bridged = is_old.any() and np.ptp(given) > 0.0
-    if bridged:
-        given = given * weight[user[is_old]].sum() / given[is_old].sum()
-        if not np.allclose(given[is_old], weight[user[is_old]]):
-            warnings.append("People keep their earlier weights. To change them, fit afresh.")
-    elif not is_old.all():
-        warnings.append(
-            "The new people's weights were scaled to the same average as the earlier people's. "
-            "To keep one scale for both, fit all the answers afresh."
-        )
-    weight[user[~is_old]] = given[~is_old]
-    return np.asarray(weight / weight.mean())
+def _weighted(known: Answers, answered: Flags, new: Answers, user: Integers) -> Answers:
+    """With a weight for each new person: as in the file, on the scale of the earlier ones.
 
-
-def warnings_about_merge(old: Answers, both: Answers, users: Integers) -> list[str]:
-    """Signs that answers were given twice, or labels mistyped. `users` gave the new answers."""
-    return _twins(old, both) + _given_again(old, both, users)
-
-
-def _recurring(old: Integers, both: Integers, users: Integers) -> tuple[Integers, Integers] | None:
-    """The rows of these users' old answers, and where they would be if their new ones began so.
-
-    `old` and `both` have the user of each answer. Each person's new answers follow their old ones.
+    `known` has the labels of both files, and the weights of the first. `user` places the second's.
     """
-    begin, first = old.searchsorted(users), both.searchsorted(users)
-    had = old.searchsorted(users, side="right") - begin
-    if (both.searchsorted(users, side="right") - first < 2 * had).any():
-        return None
-    within = np.arange(had.sum()) - np.repeat(starts(had)[:-1], had)
-    return np.repeat(begin, had) + within, np.repeat(first + had, had) + within
-
-
-def _given_again(old: Answers, both: Answers, users: Integers) -> list[str]:
-    """As with a later export of one survey: each person's new answers begin with their old."""
-    users = users[users < len(old.users)].astype(both.pairs.user.dtype)
-    pairs = _recurring(old.pairs.user, both.pairs.user, users)
-    sets = _recurring(old.sets.user, both.sets.user, users)
-    if pairs is None or sets is None:
-        return []
-    count = len(pairs[0]) + len(sets[0])
-    kinds: list[tuple[object, object, tuple[str, ...]]] = [
-        (old.pairs.take(pairs[0]), both.pairs.take(pairs[1]), ("a", "b", "outcome", "situation")),
-        (old.sets.take(sets[0]), both.sets.take(sets[1]), ("start", "item", "group")),
-    ]
-    if count < _FEWEST_GIVEN_AGAIN or not all(
-        np.array_equal(getattr(before, name), getattr(after, name), equal_nan=True)
-        for before, after, names in kinds
-        for name in names
-    ):
-        return []
-    return [
-        f"{count:,} of these answers repeat the model's own, in the same order, and now "
-        "count twice. If this is a longer copy of an earlier file, fit it afresh instead."
-    ]
-
-
-def _among(labels: pd.Index, many: pd.Index) -> Flags:
-    """`labels.isin(many)` would take each of `many` through Python, and hash it."""
-    few, others = _arrow(labels), _arrow(many)
-    return np.asarray(pc.is_in(few, others.filter(pc.is_in(others, few))))
-
-
-def _twins(old: Answers, both: Answers) -> list[str]:
-    """New labels that are probably old ones, typed in another way."""
-    warnings = []
-    for what, known, labels in (("items", old.items, both.items), ("users", old.users, both.users)):
-        if len(labels) == len(known) or (what == "items" and old.profiles is not None):
-            continue
-        new = labels[len(known) :]
-        is_twin = _among(spelling_keys(new), spelling_keys(known))
-        is_twin |= _among(new + ".0", known) | _among(new.str.removesuffix(".0"), known)
-        if len(twins := new[is_twin]):
-            how = difference(_among(twins.str.lower(), known.str.lower()).all())
-            warnings.append(
-                f"Some new {what} differ from known ones only in {how} and were kept apart: "
-                f"{some(twins)}. If they are the same, spell them alike."
-            )
-    return warnings
+    added = (0, len(known.users) - len(answered))
+    weight, returning = (
+        np.pad(known.weight, added, constant_values=1.0),
+        np.pad(answered, added)[user],
+    )
+    if new.weight_unit is None:  # its people are average ones
+        return replace(known, weight=weight)
+    given, unit = new.weight * new.weight_unit, known.weight_unit
+    if unit is None and not (answered.any() and (np.ptp(given) or np.ptp(weight))):
+        unit = new.weight_unit
+    if unit is None and returning.any():  # people in both files give the scale
+        unit = float(given[returning].sum() / weight[user[returning]].sum())
+    if unit is None:
+        raise InputError(
+            "The new answers have weights, and the model does not know how its own people weigh "
+            "beside them. Fit all of the answers afresh, with a weight for everyone."
+        )
+    changed = ~np.isclose(given[returning] / unit, weight[user[returning]], rtol=1e-6, atol=0.0)
+    if changed.any():
+        raise InputError(
+            f"The weight of {some(new.users[returning][changed])} differs from the model's. "
+            "A weight belongs to a person. To change it, fit all of the answers afresh."
+        )
+    weight[user[~returning]] = given[~returning] / unit
+    return replace(known, weight=weight, weight_unit=unit)

@@ -2,11 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-import numpy as np
-
-from druthers.core.answers import Answers, Sets, mean_weight
+from druthers.core.answers import Answers, Sets
 from druthers.core.features import Features
-from druthers.core.wording import counted_rows
 from druthers.data import checks, conjoint
 from druthers.data.indexing import Part, index
 from druthers.data.layouts import anchors
@@ -20,7 +17,6 @@ class Reading:
     notes: tuple[str, ...]  # what was left out, and why
     warnings: tuple[str, ...]  # what may change how the result should be read
     has_users: bool  # if not, every answer is from the one user ""
-    weight_unit: float | None = None  # what a weight of 1 was in the source, if it had any
     #: The heading and the value that say what was judged, if the source has such a column.
     criterion: tuple[str, str] | None = None
     #: Of a conjoint study: the sets, with any identical profiles that `answers` has only once.
@@ -28,6 +24,13 @@ class Reading:
     adds_none: bool = False  # as in `ReadOptions`
     dates: str | None = None  # the order in which days and months were read
     background: Features | None = None  # of the people, if a survey's export has any
+    has_user_column: bool = False  # even if it is empty, as when a voter was logged out
+
+    def is_empty(self, options: ReadOptions) -> bool:
+        """Ratings that say nothing alone may join a model's earlier ones."""
+        return not len(self.answers) and not (
+            options.adds_levels and len(self.answers.idle_ratings)
+        )
 
 
 def reading_of(
@@ -38,26 +41,31 @@ def reading_of(
     With `among_others`, these are the rows of only some of a table's people.
     """
     notes = list(notes)
-    answers = index(parts, tuple(options.covariates), notes)
+    answers = index(parts, options, notes)
     as_shown = None
     if parts[0].profiles is not None:
         answers, as_shown = conjoint.with_profiles(answers, parts[0], notes)
-    has_users = among_others or len(answers.users) != 1 or answers.users[0] != ""
-    if has_users and len(answers.users) and answers.users[0] == "":
-        nameless = [part.table.rows[part.table.column("user").empty()] for part in parts]
-        rows = counted_rows(np.concatenate(nameless), "with no user")
-        notes.append(f"Took {rows} as the answers of one person.")
+    has_users = among_others or answers.users[:2].tolist() != [""]
     names = dict.fromkeys(part.table.program or part.layout.name for part in parts)
-    unit = None
     if "weight" in parts[0].table.numbers and len(answers.users):
-        unit = mean_weight(answers.weight)
-        answers = replace(answers, weight=answers.weight / unit)
-    warnings = (*checks.warnings_about(answers), *checks.missing_marks([p.table for p in parts]))
-    warnings += (*parts[0].warnings, *anchors.warnings_about(answers, options))
+        answers = replace(answers, weight_unit=1.0).with_mean_weight_of_one()
+    warnings = (
+        *checks.warnings_about(answers),
+        *parts[0].warnings,
+        *anchors.warnings_about(answers, options),
+    )
     table, criterion = parts[0].table, None
     if table.has("criterion") and len(table):
         criterion = table.headings[table.roles["criterion"]], table.column("criterion")[0]
-    reading = Reading(
-        answers, " + ".join(names), tuple(notes), warnings, has_users, unit, criterion
+    return Reading(
+        answers,
+        " + ".join(names),
+        tuple(notes),
+        warnings,
+        has_users,
+        criterion,
+        as_shown,
+        parts[0].adds_none,
+        parts[0].dates,
+        has_user_column="user" in table.roles,
     )
-    return replace(reading, as_shown=as_shown, adds_none=parts[0].adds_none, dates=parts[0].dates)

@@ -86,12 +86,14 @@ class Cluster:
         names = {name: None for own in self.tasks.each(_names, folder.files) for name in own}
         return pd.DataFrame(columns=list(names))
 
-    def merge(self, old: PartedAnswers, new: Reading | None, same_layout: bool) -> Merge:
+    def merge(
+        self, old: PartedAnswers, new: Reading | None, same_layout: bool, repeats: bool
+    ) -> Merge:
         """`new` is what `read` gave. From here on, `distribute` takes the merge's labels."""
         piles = self._held.piles if isinstance(self._held, Partitions) else None
         if piles is None and new is not None:
             piles = Piles.sent(self.tasks, new.answers)
-        self._held = Merge(self.tasks, old, self.reaching(old.parts), piles, same_layout)
+        self._held = Merge(self.tasks, old, self.reaching(old.parts), piles, same_layout, repeats)
         return self._held
 
     def reaching(self, parts: Parts) -> Parts:

@@ -33,7 +33,8 @@ def _renumbered(pile: Block, labels: Answers) -> Block:
         own.sets.renumbered(*index),
         nameless(labels),
     )
-    return Block(Answers.of(everyone.users, everyone.items, pairs, sets, labels.weight))
+    answers = Answers.of(everyone.users, everyone.items, pairs, sets, labels.weight)
+    return Block(replace(answers, idle_ratings=own.idle_ratings.renumbered(*index).by_user()))
 
 
 def _tally(pile: Block, items: pd.Index) -> Tally:
@@ -44,8 +45,9 @@ def _tally(pile: Block, items: pd.Index) -> Tally:
 
 
 def _blocks_met(pile: Block, edges: Integers) -> list[int]:
-    pairs, sets = pile.answers.pairs.user, pile.answers.sets.user
-    return np.flatnonzero(np.diff(pairs.searchsorted(edges) + sets.searchsorted(edges))).tolist()
+    kinds = pile.answers.pairs, pile.answers.sets, pile.answers.idle_ratings
+    before_edges = np.sum([kind.user.searchsorted(edges) for kind in kinds], axis=0)
+    return np.flatnonzero(np.diff(before_edges)).tolist()
 
 
 def _piece(pile: Block, begin: int, end: int) -> Block:
@@ -62,7 +64,9 @@ def joined(labels: Answers, sided: bool, *pieces: Block) -> Block:
         Sets.joined([own.sets for own in parts]),
     )
     weight, names = labels.weight, labels.covariate_names
-    return Block(Answers.of(labels.users, labels.items, pairs, sets, weight, names))
+    answers = Answers.of(labels.users, labels.items, pairs, sets, weight, names)
+    idle = Sets.joined([part.idle_ratings for part in parts]).by_user()
+    return Block(replace(answers, idle_ratings=idle))
 
 
 @dataclass

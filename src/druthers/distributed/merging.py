@@ -13,7 +13,8 @@ import numpy as np
 
 from druthers.core.answers import Answers, Pairs
 from druthers.core.arrays import Integers, even_edges
-from druthers.data.merge import merged, places_among, warnings_about_merge
+from druthers.data.merge import aligned, appended, places_among
+from druthers.data.repeats import copies, refuse_copies
 from druthers.data.sides import judge_sides
 from druthers.distributed.backend import Block, Blocks
 from druthers.distributed.dealing import Piles, joined, nameless
@@ -64,34 +65,20 @@ class _Rules:
     old: _Recast
     new: _Recast
     sided: bool
+    repeats: bool
 
 
 @dataclass(frozen=True)
 class _Merged(Block):
-    #: The old answers of those who answered again, and any warning that the new ones repeat them.
-    again: tuple[int, list[str]]
+    copies: int  # of old answers, among the new
 
 
 def _merged(labels: Answers, rules: _Rules, earlier: _Earlier | None, *pieces: Block) -> _Merged:
-    names, old = labels.covariate_names, earlier.part().answers if earlier else None
-    before = [] if old is None else [rules.old(old, names)]
+    names = labels.covariate_names
+    before = [rules.old(earlier.part().answers, names)] if earlier else []
     after = [rules.new(piece.answers, names) for piece in pieces]
-    both = joined(labels, rules.sided, *before, *after).answers
-    if old is None:
-        return _Merged(both, (0, []))
-    old = replace(old, users=both.users, items=both.items)
-    users = np.flatnonzero(both.per_user() > old.per_user())
-    had = np.isin(old.pairs.user, users).sum() + np.isin(old.sets.user, users).sum()
-    return _Merged(both, (int(had), warnings_about_merge(old, both, users)))
-
-
-def _given_again(of_blocks: list[tuple[int, list[str]]]) -> list[str]:
-    """One block's warning, with the count of all, if nearly all such answers were repeated."""
-    repeated = sum(had for had, said in of_blocks if said)
-    if repeated <= 0.9 * sum(had for had, _ in of_blocks):  # a block with few says nothing
-        return []
-    wording = next(said[0] for _, said in of_blocks if said).partition(" ")[2]
-    return [f"{repeated:,} {wording}"]
+    old, new = (joined(labels, rules.sided, *blocks).answers for blocks in (before, after))
+    return _Merged(appended(old, new, rules.repeats), 0 if rules.repeats else copies(old, new))
 
 
 def _stand_in(labels: Answers, tally: Tally) -> Answers:
@@ -103,7 +90,13 @@ def _stand_in(labels: Answers, tally: Tally) -> Answers:
 
 class Merge:
     def __init__(
-        self, tasks: Tasks, old: PartedAnswers, parts: Parts, new: Piles | None, same_layout: bool
+        self,
+        tasks: Tasks,
+        old: PartedAnswers,
+        parts: Parts,
+        new: Piles | None,
+        same_layout: bool,
+        repeats: bool,
     ) -> None:
         """`parts` are those of `old`, as the workers can reach them."""
         self._tasks, self._old, self._parts, self._new = tasks, old, parts, new
@@ -112,20 +105,21 @@ class Merge:
         sides = old.tally.sides
         if new is not None:
             stand_ins = _stand_in(parts.labels, old.tally), _stand_in(new.labels, new.tally)
-            both, _, self.warnings = merged(*stand_ins, same_layout)
-            self.labels, self.size = bare(both), self.size + int(new.per_user.sum())
-            self.warnings += warnings_about_merge(parts.labels, self.labels, np.empty(0, np.int64))
-            # A few answers cannot show that their sides were random, so only clear signs count.
-            unsided, had_ties = judge_sides(new.tally.sides)[1], old.tally.offers_tie
-            if unsided and sides.any():
-                self.warnings.append(f"In the new answers: {unsided}")
+            both, _, self.warnings = aligned(*stand_ins, same_layout, old.per_user() > 0)
+            self.labels, self.size = (
+                bare(both).with_mean_weight_of_one(),
+                self.size + int(new.per_user.sum()),
+            )
+            had_ties = old.tally.offers_tie
+            # If the model kept its sides, all are judged together, as in one fit.
+            keeps_sides = sides.any() or not judge_sides(new.tally.sides)[1]
             before = replace(before, gains_ties=new.tally.offers_tie and not had_ties)
-            after = _Recast(new.labels.covariate_names, not unsided, had_ties, same_layout)
+            after = _Recast(new.labels.covariate_names, keeps_sides, had_ties, same_layout)
             sides = np.pad(sides, ((0, 0), (0, len(both.items) - len(old.items))))
             item = places_among(both.items, new.labels.items)
             sides[:, item] += after.keeps_sides * new.tally.sides
         sided, self.side_warning = judge_sides(sides)
-        self._rules = _Rules(before, after, sided)
+        self._rules = _Rules(before, after, sided, repeats)
 
     def _earlier(self, begin: int, end: int) -> Any:
         parts, end = self._parts, min(end, len(self._old.users))
@@ -149,6 +143,6 @@ class Merge:
             for run, before, pieces in zip(runs, earlier, dealt, strict=True)
         ]
         del dealt  # the scheduler frees each piece once it is joined
-        self.warnings += _given_again(list(tasks.each(attrgetter("again"), blocks)))
+        refuse_copies(sum(tasks.each(attrgetter("copies"), blocks)))
         made = Blocks.on_workers(tasks, blocks, edges, labels, self._rules.sided)
         return replace(made, earlier=earlier)

@@ -6,7 +6,6 @@ gathers them, the first time, and so gets what it would from any other fit.
 
 import logging
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import Any, Self
 
@@ -16,7 +15,7 @@ from druthers.core.answers import Answers, Pairs, Sets
 from druthers.core.arrays import Floats, Integers, starts
 from druthers.core.posterior import NEW_PERSON, Arrays
 from druthers.distributed.packed import spooled
-from druthers.distributed.parts import Part, Parts, bare
+from druthers.distributed.parts import Part, Parts, bare, in_turn
 from druthers.distributed.tally import Tally
 from druthers.ep import Shard
 from druthers.ep.posterior import People, PersonalPosterior
@@ -72,6 +71,10 @@ class PartedAnswers(Answers):
     def sets(self) -> Sets:
         return self.gathered.answers.sets
 
+    @property
+    def idle_ratings(self) -> Sets:
+        return self.gathered.answers.idle_ratings
+
     def __len__(self) -> int:
         return int(self._per_user.sum())
 
@@ -94,13 +97,11 @@ class PartedAnswers(Answers):
     def of_users(self, users: Integers) -> Any:
         if self.is_gathered:
             return self.gathered.answers.of_users(users)
-        labels = self.parts.labels.of_users(users)
-        pairs, sets = [labels.pairs], [labels.sets]
-        for number, run in self.parts.runs(users):
-            own = self.part(number).answers.of_users(users[run] - self.parts.edges[number])
-            pairs.append(replace(own.pairs, user=own.pairs.user + np.int32(run.start)))
-            sets.append(replace(own.sets, user=own.sets.user + np.int32(run.start)))
-        return replace(labels, pairs=Pairs.joined(pairs), sets=Sets.joined(sets))
+        runs = [
+            self.part(number).answers.of_users(users[run] - self.parts.edges[number])
+            for number, run in self.parts.runs(users)
+        ]
+        return in_turn(runs, self.parts.labels.of_users(users))
 
 
 class PartedPosterior(PersonalPosterior):

@@ -7,7 +7,7 @@ from itertools import pairwise
 import pandas as pd
 
 from druthers.core import limits
-from druthers.core.answers import Answers, mean_weight
+from druthers.core.answers import Answers
 from druthers.core.arrays import even_edges
 from druthers.core.errors import InputError
 from druthers.data import Reading, ReadOptions
@@ -60,7 +60,7 @@ def _read(file: File, sample: Sample, options: ReadOptions) -> _File | Exception
     of_labels = warnings_about(answers)  # the client finds these anew, for the whole folder
     warnings = tuple(each for each in read.reading.warnings if each not in of_labels)
     reading = replace(read.reading, answers=bare(answers, 0, 0), warnings=warnings)
-    weight = answers.weight * (reading.weight_unit or 1.0)  # it was scaled to this file's mean
+    weight = answers.weight * (answers.weight_unit or 1.0)  # it was scaled to this file's mean
     counts = {"answers": answers.per_user(), "lightest": weight, "heaviest": weight, "rated": 0}
     people = pd.DataFrame(counts, answers.users)
     if read.rated:  # who need not have a usable answer
@@ -116,11 +116,13 @@ class Partitions:
         people, first, readings = census.people, census.first, census.readings
         if len(people) < 2 or first is None:
             raise NotSeparableError("it does not hold the answers of several people")
+        if "" in people.index:
+            raise NotSeparableError("some of its rows have no user")
         items = census.items.sort_values()
         limits.check(len(items), limits.ITEMS, "items", folder.source, "Use a part of the data.")
         weight = people["heaviest"].to_numpy(float)
-        unit = mean_weight(weight)
-        labels = replace(first.answers, users=people.index, items=items, weight=weight / unit)
+        labels = replace(first.answers, users=people.index, items=items, weight=weight)
+        labels = replace(labels, weight_unit=labels.weight_unit and 1.0).with_mean_weight_of_one()
         self.piles = Piles(tasks, files, labels, people["answers"].to_numpy(int, copy=True))
         self.size = int(self.piles.per_user.sum())
         self._sided, self.side_warning = judge_sides(self.piles.tally.sides)
@@ -134,7 +136,6 @@ class Partitions:
             answers=labels,
             notes=tuple(notes),
             warnings=tuple(warnings),
-            weight_unit=first.weight_unit and unit,
         )
 
     def distribute(self, labels: Answers, count: int) -> Blocks:

@@ -8,7 +8,7 @@ import zipfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -29,6 +29,20 @@ def bare(answers: Answers, begin: int = 0, end: int | None = None) -> Answers:
     return replace(nobody, users=answers.users[begin:end], weight=answers.weight[begin:end])
 
 
+def in_turn(runs: Sequence[Answers], labels: Answers) -> Answers:
+    """The questions of consecutive runs of these users, each run's numbered from zero."""
+    firsts = starts(np.array([len(run.users) for run in runs], np.int64)).tolist()
+
+    def joined(name: str) -> Any:
+        kinds = [getattr(run, name) for run in runs]
+        moved = [
+            replace(kind, user=kind.user + at) for kind, at in zip(kinds, firsts, strict=False)
+        ]
+        return getattr(labels, name).joined([getattr(labels, name), *moved])
+
+    return replace(labels, **{name: joined(name) for name in ("pairs", "sets", "idle_ratings")})
+
+
 @dataclass(frozen=True)
 class Part:
     answers: Answers  # with its people numbered from zero
@@ -45,12 +59,8 @@ class Part:
 
     @classmethod
     def joined(cls, parts: Sequence[Self], labels: Answers) -> Self:
-        firsts = starts(np.array([len(part.rows) for part in parts])).tolist()
-        placed = list(zip((part.answers for part in parts), firsts, strict=False))
-        pairs = Pairs.joined([replace(own.pairs, user=own.pairs.user + at) for own, at in placed])
-        sets = Sets.joined([replace(own.sets, user=own.sets.user + at) for own, at in placed])
         return cls(
-            replace(labels, pairs=pairs, sets=sets),
+            in_turn([part.answers for part in parts], labels),
             np.concatenate([part.rows for part in parts]),
             Sites._make(map(np.concatenate, zip(*(part.sites for part in parts), strict=True))),
             np.concatenate([part.factor_mean for part in parts]),
@@ -84,7 +94,9 @@ class Part:
 
     def packed(self) -> bytes:
         """As a `.npz` file. Sites are unrelated floats, and not worth deflating."""
-        questions = flatten(pairs=self.answers.pairs, sets=self.answers.sets)
+        questions = flatten(pairs=self.answers.pairs)
+        for name, sets in (("sets", self.answers.sets), ("idle", self.answers.idle_ratings)):
+            questions |= {f"{name}.{field}": array for field, array in sets.stored().items()}
         arrays, buffer = questions | self._own_arrays() | {"rows": self.rows}, io.BytesIO()
         with zipfile.ZipFile(buffer, "w", compresslevel=1) as archive:
             for name, array in arrays.items():
@@ -100,7 +112,9 @@ class Part:
             with np.load(io.BytesIO(data), allow_pickle=False) as file:
                 arrays = dict(file)
             pairs, sets = unflatten(Pairs, "pairs", arrays), unflatten(Sets, "sets", arrays)
-            answers, rows = replace(labels, pairs=pairs, sets=sets), arrays["rows"]
+            idle = unflatten(Sets, "idle", arrays) if "idle.user" in arrays else Sets.none()
+            answers = replace(labels, pairs=pairs, sets=sets, idle_ratings=idle)
+            rows = arrays["rows"]
             answers.check_indices()
             sites = Sites._make(arrays[f"sites.{name}"] for name in Sites._fields)
             if (len(rows), rows.sum()) != (len(labels.users), len(sites.shift)):

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from druthers.core.answers import Answers
+from druthers.core.answers import Answers, design_effect
 from druthers.core.arrays import Floats, Integers, owners
 from druthers.core.errors import ModelFileError
 from druthers.core.likelihoods import Likelihood, pair_levels
@@ -16,6 +16,7 @@ from druthers.core.posterior import NEW_PERSON, Arrays, Population, Posterior, f
 from druthers.ep import fold_in
 from druthers.ep.compiled.layout import THRESHOLD, Sites, Summary, pad
 from druthers.ep.constraints import constraints_of
+from druthers.ep.following import Pull, newton_step
 from druthers.ep.shards import Shard
 from druthers.ep.solve import READ_ONLY, Prior, padded, solve
 
@@ -196,9 +197,44 @@ class PersonalPosterior(Posterior):
         people = self.people.including(total, population)
         solve(people.with_factor_mean(people.factor_mean[users]), part, likelihood)
         shard = fold_in.spliced(self.shard, part, users, total)
-        after = type(self)(population, likelihood, shard, self._own_people and people, self.learned)
+        after = PersonalPosterior(
+            population, likelihood, shard, self._own_people and people, self.learned
+        )
         after.people = people  # already padded
         return after
+
+    def followed(
+        self, answers: Answers, users: Integers, threads: int = 1
+    ) -> "PersonalPosterior | None":
+        """Only a method that knows how uncertain its mean is can say how far that should move."""
+        if not self.learned or len(users) != 1 or len(answers.items) != self.items:
+            return None
+        user, after = int(users[0]), self.folded(answers, users, threads)
+        if after is None or len(after._shard_of(user).rows.slot_item) > _LARGEST_BLOCK:
+            return None
+        rows = self.shard.rows
+        # The root of the mean's covariance was widened by this, which must not lengthen the step.
+        widening = design_effect(rows.weight[np.diff(rows.row_start) > 0])
+        pulls = (each._pull(user, answers.weight[user] / widening) for each in (self, after))
+        moved = newton_step(self.population.mean_root, *pulls)
+        if moved is None:
+            return None
+        step, root = moved
+        population = replace(after.population, mean=after.population.mean + step, mean_root=root)
+        people = replace(after.people, mean=after.people.mean + step)
+        # A slice shares its sites with the shard, which is new.
+        prior = people.with_factor_mean(people.factor_mean[users])
+        solve(prior, after.shard.take(slice(user, user + 1)), self.likelihood)
+        return PersonalPosterior(population, self.likelihood, after.shard, people, self.learned)
+
+    def _pull(self, user: int, weight: float) -> Pull:
+        if user >= len(self.shard.users):
+            return Pull(np.empty(0, np.int64), np.empty(0), np.empty((0, 0)))
+        shard = self._shard_of(user)
+        summary, met = self._read(shard)[1], shard.rows.slot_item
+        return Pull(
+            met, weight * summary.slope, weight * summary.blocks.reshape(len(met), len(met))
+        )
 
     def to_arrays(self, with_people: bool) -> Arrays:
         arrays = flatten(population=self.population, likelihood=self.likelihood)

@@ -19,9 +19,8 @@ from druthers.distributed.packed import OpenFile, Packed, spooled
 from druthers.storage.atomic import OVERWRITE, check_kept, check_replaceable, replacing
 from druthers.storage.suffixes import check_suffix
 
-#: Raised when an older release could no longer read the file correctly. A file states the
-#: lowest version that holds all that it has.
-FORMAT_VERSION = 2
+#: Raised when an older release could no longer read the file correctly.
+FORMAT_VERSION = 3
 
 # The first member, so that even a file that was cut short can be told from a foreign one.
 _MANIFEST = "druthers.json"
@@ -87,11 +86,10 @@ def write_archive(
     path: Path,
     manifest: Mapping[str, Any],
     arrays: Mapping[str, np.ndarray],
-    version: int = FORMAT_VERSION,
     parts: Sequence[Packed] = (),
 ) -> None:
     names = [f"parts/{number}.npz" for number in range(len(parts))]
-    described = {"format_version": version, "arrays": list(arrays), **manifest}
+    described = {"format_version": FORMAT_VERSION, "arrays": list(arrays), **manifest}
     described |= {"parts": names} if parts else {}
     # A file that gains its first answers must not keep permissions that were meant for sharing.
     is_private = bool(manifest.get("users")) and not (is_model(path) and holds_answers(path))

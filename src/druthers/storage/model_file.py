@@ -24,17 +24,14 @@ from druthers.methods import POSTERIORS, posterior_class
 from druthers.storage.archive import damaged, read_archive, too_new, write_archive
 from druthers.storage.record import Record, Settings
 
-_REMEMBERED = ("columns", "outcomes", "covariates", "where", "unranked", "sheet")
+_REMEMBERED = ("columns", "outcomes", "covariates", "where", "unranked", "sheet", "labels")
+_WAS_FOLDED = "were folded in since the last fit"  # how the notes of versions 1 and 2 tell of a lag
 
 
 def write_model(path: Path, record: Record, with_answers: bool) -> None:
     answers = record.answers
-    is_later = answers.profiles or answers.circumstances or record.fit.posterior.anchored
-    version = 2 if is_later or record.embeddings else 1
-    if with_answers and isinstance(answers, PartedAnswers):
-        write_archive(path, *_laid_out(record, with_answers), 2, answers.parts.packed)
-    else:
-        write_archive(path, *_laid_out(record, with_answers), version)
+    parts = answers.parts.packed if with_answers and isinstance(answers, PartedAnswers) else ()
+    write_archive(path, *_laid_out(record, with_answers), parts)
 
 
 def _laid_out(record: Record, with_answers: bool) -> tuple[dict[str, Any], Arrays]:
@@ -59,6 +56,8 @@ def _laid_out(record: Record, with_answers: bool) -> tuple[dict[str, Any], Array
         "warnings": record.warnings,
         "reading": {key: getattr(record.reading, key) for key in _REMEMBERED},
         "layout": record.layout,
+        "lag": record.lag,
+        "weight_unit": answers.weight_unit,
         "by": record.by,
         "stands_for": record.stands_for,
         "users": answers.users.tolist(),
@@ -71,8 +70,9 @@ def _laid_out(record: Record, with_answers: bool) -> tuple[dict[str, Any], Array
     }
     groups: dict[str, Arrays] = {
         "answers": {"weight": answers.weight, "per_item": record.item_answers},
-        "pairs": {name: own for name, own in vars(answers.pairs).items() if name != "situation"},
-        "sets": {name: own for name, own in vars(answers.sets).items() if name != "verdict"},
+        "pairs": vars(answers.pairs),
+        "sets": answers.sets.stored(),
+        "idle": answers.idle_ratings.stored(),
         "features": {key: table.values for key, table in features.items()},
     }
     if parted is not None and isinstance(fit.posterior, PartedPosterior):
@@ -87,13 +87,12 @@ def _laid_out(record: Record, with_answers: bool) -> tuple[dict[str, Any], Array
         groups["profiles"] = {"values": profiles.values, "is_none": profiles.is_none}
     if fit.posterior.anchored is not None:
         manifest["anchored"] = True
-        groups |= {"sets": vars(answers.sets), "anchoring": vars(answers.anchoring)}
+        groups["anchoring"] = vars(answers.anchoring)
     if answers.circumstances:
         manifest["reading"]["dates"] = record.reading.dates
         manifest["circumstances"] = [
             vars(own) | {"levels": own.levels.tolist()} for own in answers.circumstances
         ]
-        groups["pairs"] = vars(answers.pairs)
     if record.embeddings:
         manifest["embeddings"] = [asdict(own.embedder) for own in record.embeddings]
         manifest["fit"]["content"] = fit.content and fit.content._asdict()
@@ -114,7 +113,7 @@ def read_model(path: Path) -> Record:
         if manifest["posterior"] not in POSTERIORS:
             raise too_new(path, f"was fitted by the method {manifest['settings']['method']!r}")
         return _record(manifest, arrays)
-    except (IndexError, KeyError, TypeError, ValueError) as error:
+    except (AttributeError, IndexError, KeyError, TypeError, ValueError) as error:
         raise damaged(path) from error
 
 
@@ -154,6 +153,8 @@ def _record(manifest: dict[str, Any], arrays: Arrays) -> Record:
         profiles,
         circumstances,
         Anchoring(**group("anchoring")) if manifest.get("anchored") else Anchoring.none(),
+        Sets(**group("idle")) if group("idle") else Sets.none(),
+        manifest.get("weight_unit"),
     )
     answers.check_indices()
     features = {
@@ -196,6 +197,7 @@ def _record(manifest: dict[str, Any], arrays: Arrays) -> Record:
         tuple(manifest["warnings"]),
         manifest.get("stands_for", _group_of_same_size(arrays["answers/per_item"], groups)),
         set_size=manifest.get("set_size"),
+        lag=float(manifest.get("lag", any(_WAS_FOLDED in note for note in manifest["notes"]))),
     )
 
 
@@ -221,4 +223,9 @@ def _group_of_same_size(item_answers: Integers, groups: dict[str, Record]) -> st
 
 
 def _labels(texts: list[str]) -> pd.Index:
-    return pd.Index(texts, dtype=str)
+    if not isinstance(texts, list) or not set(map(type, texts)) <= {str}:
+        raise TypeError("labels are a list of texts")
+    labels = pd.Index(texts, dtype=str)
+    if not labels.is_unique:
+        raise ValueError("a label is repeated")
+    return labels

@@ -50,6 +50,8 @@ class Record:
     #: If the groups could not be read as one, the group whose answers this fit has.
     stands_for: str | None = None
     set_size: int | None = None  # the usual one, if saved without the answers
+    #: The share of what is known that was folded in since the population was last fitted.
+    lag: float = 0.0
 
     @property
     def has_people(self) -> bool:

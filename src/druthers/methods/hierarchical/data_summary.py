@@ -34,7 +34,7 @@ class DataSummary:
         squares = np.square(pairs.covariates).sum(axis=0)
         return cls(
             len(answers.items),
-            len(answers) + len(answers.sets.item) - 2 * len(answers.sets),
+            int(pairs.count.sum(dtype=np.int64)) + len(answers.sets.item) - len(answers.sets),
             answers.weight * (answers.per_user() > 0),
             len(pairs),
             np.append(squares, np.count_nonzero(pairs.sided)) if sided else squares,

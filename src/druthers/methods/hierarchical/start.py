@@ -26,16 +26,20 @@ _FOR_EACH_ITEM = ("columns", "item_residual", "variance")
 # A factor that has been switched off stays off, however much later answers support it. So once
 # the answers have grown by this much since the factors were last started, they start afresh.
 _MOST_GROWTH = 1.5
+# Where an ascent ends depends a little on where it began. With fewer answers that shows in the
+# results, and a cold start is quick.
+_MANY_ANSWERS = 100_000
 
 
 def warm_start(model: PopulationModel, earlier: Posterior | None) -> Parameters | None:
     """The earlier parameters, wherever they still have the right shape; None to start cold."""
     kept = earlier.learned if isinstance(earlier, PersonalPosterior) else {}
+    growth = _MOST_GROWTH if model.summary.answers >= _MANY_ANSWERS else 1.0
     if (
         "columns" not in kept
         or kept["columns"].shape[1] != model.factors + 1
         or not kept["columns"].any()  # a fit of one pass, which never started the factors
-        or model.summary.answers > _MOST_GROWTH * kept["answers_at_start"]
+        or model.summary.answers > growth * kept["answers_at_start"]
     ):
         return None
     kept = {**kept, **{name: grown(kept[name], model.summary.items) for name in _FOR_EACH_ITEM}}

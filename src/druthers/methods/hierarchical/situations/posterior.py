@@ -51,7 +51,6 @@ class Kept:
 
 class SituatedPosterior(Posterior):
     kind = "situated"
-    folds_for_all = True
 
     def __init__(
         self,
