@@ -1,6 +1,6 @@
 """How well a posterior predicts answers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -45,7 +45,10 @@ def score_pairs(posterior: Posterior, pairs: Pairs, sets: Sets | None = None) ->
         ties_left_out = int(pairs.count[pairs.outcome == 0].sum(dtype=np.int64))
         pairs = pairs.take(pairs.outcome != 0)
     sets = Sets.none() if sets is None else sets
-    pairs, count, _ = as_pairs(pairs, sets)
+    pairs, count, question = as_pairs(pairs, sets)
+    if posterior.part_worths is not None and posterior.likelihood.thresholds.size:
+        # Whoever chose one of two profiles could have called it a tie.
+        pairs = replace(pairs, offers_tie=np.bincount(question)[question] == 1)
     if not count.sum():
         why = ": all are ties, and the model was fitted without ties" if ties_left_out else ""
         raise InputError(f"There are no answers to score{why}. Give answers that have a winner.")
