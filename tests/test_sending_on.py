@@ -87,7 +87,7 @@ def test_numbers_follow_no_order_of_labels_and_keep_their_scores(model, tmp_path
     model.report(tmp_path / "numbers.xlsx")
     with pytest.raises(SystemExit):
         main(["report", str(tmp_path / "m"), "-o", str(tmp_path / "names.xlsx"), "--name-people"])
-    numbers = privacy.pseudonyms(model._record)
+    numbers = privacy.pseudonyms(model._record, model.users)
     assert abs(np.corrcoef(numbers.str[11:].astype(int), np.arange(40))[0, 1]) < 0.6
     for name in ("Respondents", "Utilities"):
         numbered, labelled = (
@@ -183,6 +183,13 @@ def test_under_five_people_get_no_rows(votes, tmp_path):
     model = druthers.fit(votes[votes["user"].isin(NAMES[:4])], threads=1, max_passes=3)
     for name in ("r.html", "r.xlsx"):
         assert not re.search(r"Hush|Respondent \d", sent(model, tmp_path / name))
+
+
+def test_anonymous_answers_are_not_listed_as_people(votes, tmp_path):
+    nameless = votes.assign(user=votes["user"].where(votes["user"].isin(NAMES[:6]), ""))
+    model = druthers.fit(nameless, threads=1, max_passes=3)
+    assert "144 answers from 6 people and 816 anonymous" in sent(model, tmp_path / "r.xlsx")
+    assert len(sheet(tmp_path / "r.xlsx", "Respondents")) == 6
 
 
 def test_notes_keep_all_but_peoples_labels():

@@ -14,6 +14,7 @@ from druthers.api.study import user_features_of
 from druthers.api.support import may_be_chance
 from druthers.core.errors import DruthersError, InputError
 from druthers.core.situations import columns_of
+from druthers.data.anonymous import is_anonymous
 from druthers.report import privacy, small_groups
 from druthers.report.brief import USUAL, Brief
 from druthers.report.calibration import Check, held_out_check
@@ -81,14 +82,22 @@ class Findings:
     def people(self) -> int:
         return self.record.answers.people()
 
+    @cached_property
+    def respondents(self) -> "pd.Series[int]":
+        """How many answers each person gave, but for those who stand for one row with no user."""
+        answers = self.record.answers
+        counts = pd.Series(answers.per_user(), answers.users)
+        return counts[(counts > 0) & (~is_anonymous(answers.users) | (self.people == 1))]
+
     def of_people(self, table: pd.DataFrame) -> pd.DataFrame:
         """A table with a row for each `user`, as it can be sent on."""
+        table = table[table["user"].isin(self.respondents.index)]
         if self.brief.name_people:
             return table
-        if self.people < FEWEST:
-            raise WithheldError(f"Under {FEWEST} people answered, so numbers would hide nobody.")
-        table = table.assign(user=table["user"].map(privacy.pseudonyms(self.record)))
-        return table.dropna(subset="user")  # those known by their features alone
+        if len(self.respondents) < FEWEST:
+            raise WithheldError(f"With under {FEWEST} respondents, numbers would hide nobody.")
+        numbers = privacy.pseudonyms(self.record, self.respondents.index)
+        return table.assign(user=table["user"].map(numbers))
 
     def sendable(self, notes: Iterable[str]) -> list[str]:
         """Each once, with no folder, and with no label that the tables withhold."""
@@ -339,7 +348,8 @@ class Findings:
 
     @cached_property
     def raters(self) -> pd.DataFrame:
-        return self.explain.raters()
+        table = self.explain.raters()
+        return table[table["user"].isin(self.respondents.index)]
 
     @cached_property
     def flagged(self) -> pd.DataFrame:

@@ -24,9 +24,8 @@ def secret_random(record: Record) -> np.random.Generator:
     return np.random.default_rng(int(np.float64(record.fit.log_evidence).view(np.uint64)))
 
 
-def pseudonyms(record: Record) -> "pd.Series[str]":
-    """By the label of each person who answered. Labels are sorted, so the numbers are shuffled."""
-    users = record.answers.users[record.answers.per_user() > 0]
+def pseudonyms(record: Record, users: pd.Index) -> "pd.Series[str]":
+    """Labels are sorted, so the numbers are shuffled."""
     numbers = secret_random(record).permutation(len(users)) + 1
     return pd.Series([f"Respondent {number}" for number in numbers], users)
 

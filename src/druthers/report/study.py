@@ -145,8 +145,7 @@ def extent(found: StudyFindings) -> str:
     attributes = counted(len(found.importance), "attribute")
     if not found.record.has_people:
         return f"A conjoint study of {attributes}; the model was saved without its answers."
-    answers, people = len(found.record.answers), counted(found.people, "person", "people")
-    return f"A conjoint study of {attributes}: {counted(answers, 'answer')} from {people}."
+    return f"A conjoint study of {attributes}: {summary.answers_and_people(found)}."
 
 
 def lines(found: StudyFindings) -> Iterator[Line]:

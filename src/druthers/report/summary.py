@@ -31,8 +31,14 @@ def extent(found: Findings) -> str:
         return f"{items}; the model was saved without its answers."
     if found.people == 1 and found.boards.circumstances:  # games, or votes with no voter
         return f"{counted(len(found.record.answers), 'answer')} on {items}."
-    people = counted(found.people, "person", "people")
-    return f"{counted(len(found.record.answers), 'answer')} from {people}, on {items}."
+    return f"{answers_and_people(found)}, on {items}."
+
+
+def answers_and_people(found: Findings) -> str:
+    named = int(found.respondents.sum())
+    words = f"{counted(named, 'answer')} from {counted(len(found.respondents), 'person', 'people')}"
+    nameless = len(found.record.answers) - named
+    return f"{words} and {nameless:,} anonymous" if nameless else words
 
 
 def cautions(found: Findings) -> Iterator[str]:
@@ -90,14 +96,12 @@ def small_groups(found: Findings) -> Iterator[str]:
 
 
 def workloads(found: Findings) -> Iterator[str]:
-    if found.people > 1:
-        counts = found.record.answers.per_user()
-        counts = counts[counts > 0]
+    if len(counts := found.respondents) > 1:
         yield (
             f"Each person gave {counted(int(counts.min()), 'answer')}."
             if counts.min() == counts.max()
             else f"Each person gave from {counts.min():,} to {counts.max():,} answers; the busiest "
-            f"gave {percent(counts.max() / counts.sum())} of all."
+            f"gave {percent(counts.max() / len(found.record.answers))} of all."
         )
 
 
