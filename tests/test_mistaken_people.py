@@ -22,8 +22,18 @@ def test_a_slip_in_a_user_or_a_context_is_refused():
         ):
             with pytest.raises(druthers.InputError, match=f"the model has '{meant}'"):
                 call(pd.DataFrame([row | slip]))
-    new = model.predict(pd.DataFrame([row | {"user": "u77"}, row | {"user": ""}]))
-    assert new["p_a"].nunique() == 1
+
+    def chance(user, **reading):
+        return model.predict(pd.DataFrame([row | {"user": user}]), **reading)["p_a"].item()
+
+    assert chance("U1", labels="exact") == chance("u77") == chance("")
+    assert chance("U1", labels="tidy") == chance("u1") != chance("")
+
+
+def test_a_table_of_people_is_matched_in_any_letter_case():
+    table = pd.DataFrame({"town": [*"xy"], "e-mail": ["Ann@example.org", "bo@example.org"]})
+    users = pd.Index(["ann@example.org", "bo@example.org"])
+    assert read_respondents(table, users, np.ones(2)).labels.equals(users)
 
 
 def test_rows_with_no_id_are_not_the_fits_rows():

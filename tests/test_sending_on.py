@@ -75,7 +75,7 @@ def test_no_label_or_small_group_is_sent(model, people, name, tmp_path):
     assert "O'Hush 03" in " ".join(model.notes)
     for options in ({}, {"user_features": table}):
         text = sent(model, tmp_path / name, **options)
-        assert not re.search(f"hush|7709001|{tmp_path}", text, re.IGNORECASE)
+        assert not re.search(f"hush|7709001|>Row [0-9]+: |{tmp_path}", text, re.IGNORECASE)
         assert all(team in text.lower() for team in ("sales", "works", "legal"))
         assert "Groups of under 5 people are left out of 'team'" in text
         assert re.search(r"Respondent \d", text)

@@ -23,7 +23,7 @@ from druthers.core.errors import InputError
 from druthers.core.notices import Code, Notice, warn
 from druthers.core.situations import Circumstance, columns_of
 from druthers.core.wording import counted, quoted, some
-from druthers.data import ReadOptions, Source, read_answers
+from druthers.data import ReadOptions, Source, read_answers, spellings
 from druthers.data.contents import Contents
 from druthers.data.inputs import FeatureTable, match_inputs
 from druthers.data.options import ReadKeywords, check_keywords
@@ -129,6 +129,7 @@ def compare(
     given = [table.key for table in tables if table.is_given]
     usable = {key for method in own_settings for key in METHODS[method].features}
     whole = read_answers(answers, options)
+    spellings.matched(whole.answers, None, options.labels, whole.layout)
     inputs = match_inputs(answers, whole, options, tables, usable)
     warn(*whole.warnings, *idle(settings or {}, given))
     if inputs.side_warning and any(METHODS[method].learns_biases for method in own_settings):
@@ -198,7 +199,7 @@ def compare(
     scores = _Scores(losses, held_out)
     if time is not None:
         notes.append("The later half of the answers was forecast, each fold from all before it.")
-    elif cluster is not None:
+    elif columns_of(inputs.answers.circumstances, "cluster"):
         notes.append("Each cluster was held out whole.")
     notes.extend(scores.notes(folds))
     findings = scores.verdicts() if named else scores.answers_to_questions(given)

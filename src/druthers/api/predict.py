@@ -25,6 +25,7 @@ from druthers.data import (
     read_answers,
     sets,
     situations,
+    spellings,
 )
 from druthers.data.labels import find_people, heading, spelling_keys, unknown_item
 from druthers.data.later_files import known_places, reopened
@@ -51,7 +52,7 @@ def predict(
         if has_sets and not pairs.is_header(table.headings, options):
             if side_bias:
                 raise InputError("Only pairs have sides. Leave out side_bias (--side-bias).")
-            result = _of_sets(record, sets.sets_in(table, options), new_items)
+            result = _of_sets(record, sets.sets_in(table, options), options, new_items)
         else:
             name = name_of(source, "pairs")
             result = _of_pairs(record, table, options, side_bias, new_items, name)
@@ -88,11 +89,16 @@ def _items(record: Record, asked: pd.Index, new_items: bool, name: str) -> pd.In
     return known.append(new)
 
 
-def _people(record: Record, asked: pd.Index, name: str) -> Integers:
+def _people(record: Record, asked: pd.Index, options: ReadOptions, name: str) -> Integers:
     """An unknown user is someone new."""
-    found = find_people(record.answers.users, asked)
-    remedy = "Spell it so; for a new person, leave the user empty."
-    _refuse_slips(record.answers.users, asked[found == NEW_PERSON], f"{name}: the user", remedy)
+    known = record.answers.users
+    if options.labels == "tidy":
+        places, distinct = asked.factorize()
+        asked = spellings.as_known(pd.Index(distinct), known)[places]
+    found = find_people(known, asked)
+    if options.labels != "exact":
+        remedy = "Spell it so. If it is a new person, use --labels exact (in Python, labels=)."
+        _refuse_slips(known, asked[found == NEW_PERSON], f"{name}: the user", remedy)
     return found
 
 
@@ -136,7 +142,7 @@ def _of_pairs(
     known, (given, situation) = record.answers.circumstances, situations.indexed(table, columns)
     situation = _situation(record, given, situation, name)
     warn(*notes, *situations.warnings_about_query(known, given, name))
-    users = _people(record, pd.Index(asked["user"]), name)
+    users = _people(record, pd.Index(asked["user"]), options, name)
     covariates = _in_order(record, asked.iloc[:, 3:])
     shown = Pairs.of(users, a, b, sided=side_bias, covariates=covariates, situation=situation)
     posterior = record.fit.posterior
@@ -147,7 +153,9 @@ def _of_pairs(
     return result.assign(p_a=p_a, p_tie=p_tie, p_b=p_b)
 
 
-def _of_sets(record: Record, asked: sets.AskedSets, new_items: bool) -> pd.DataFrame:
+def _of_sets(
+    record: Record, asked: sets.AskedSets, options: ReadOptions, new_items: bool
+) -> pd.DataFrame:
     (table, question, first), known = asked, record.answers
     table.refuse(
         np.bincount(question)[question] > LARGEST_SET,
@@ -166,7 +174,7 @@ def _of_sets(record: Record, asked: sets.AskedSets, new_items: bool) -> pd.DataF
         profiles, item = conjoint.distinct(profiles_in(table, known.profiles.attributes))
         posterior = _about(record.fit.posterior, known.profiles, profiles, table.source)
         _mention_untested(known.profiles, profiles, table.source)
-    users = _people(record, table.column("user").take(first).texts(), table.source)
+    users = _people(record, table.column("user").take(first).texts(), options, table.source)
     return sets.as_given(table).assign(p=first_choice_chances(posterior, users, question, item))
 
 
@@ -199,7 +207,7 @@ def evaluate(record: Record, answers: Source, new_items: bool, given: ReadKeywor
     if Code.NUMBERED_PEOPLE in map(code_of, reading.notes):  # its first row is not the fit's first
         users = np.full(len(held_out.users), NEW_PERSON)
     else:
-        users = _people(record, held_out.users, name)
+        users = _people(record, held_out.users, options, name)
     if held_out.profiles is None or record.answers.profiles is None:
         items = _items(record, held_out.items, new_items, name).get_indexer(held_out.items)
         for label in held_out.items[items < 0]:

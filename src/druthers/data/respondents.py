@@ -17,6 +17,7 @@ from druthers.data.formats import Source, load
 from druthers.data.labels import heading
 from druthers.data.numbers import NO_NUMBER, read_numbers
 from druthers.data.qualifiers import WEIGHTS
+from druthers.data.spellings import as_known
 from druthers.data.table import Table
 
 MOST_GROUPS = 26  # each has a letter
@@ -36,13 +37,14 @@ def read_respondents(
         raise table.header_error("give a column of users, and one for each thing known of them.")
     table, notes = table.data_rows(range(len(table.names))), list(table.notes)
     key = _key(table, users)
-    table = table.take(table.column(key).without_float_marks().among(users))
+    labels = _as_users(table, key, users)
+    table, labels = table.take(labels.isin(users)), labels[labels.isin(users)]
     if not len(table):
         raise InputError(
             f"{table.source}: no row is of anyone who answered. Give a column of the model's "
             f"users, such as {some(users, 2)}."
         )
-    labels = read_keys(table, key, "user")
+    read_keys(table, key, "user")  # refuses a person who is listed twice
     if absent := len(users) - len(labels):
         notes.append(
             f"{table.source} has no row for {counted(absent, 'person', 'people')} who answered, "
@@ -75,10 +77,16 @@ def natural_order(labels: pd.Index) -> Integers:
     return labels.str.replace(r"\d+", lambda digits: digits[0].zfill(20), regex=True).argsort()
 
 
+def _as_users(table: Table, position: int, users: pd.Index) -> pd.Index:
+    """The column's texts. As in a fit's features, a row for Ann is ann's if she has no other."""
+    places, distinct = table.column(position).without_float_marks().texts().factorize()
+    return as_known(pd.Index(distinct), users)[places]
+
+
 def _key(table: Table, users: pd.Index) -> int:
     if "user" in table.headings:
         return table.position("user")
-    columns = [table.column(at).without_float_marks().texts() for at in range(len(table.names))]
+    columns = [_as_users(table, at, users) for at in range(len(table.names))]
     named = np.array([users.isin(labels).sum() for labels in columns])
     # Where users are numbers, so are a row's number and other IDs, and either may name more.
     keys = [

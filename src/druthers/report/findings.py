@@ -13,6 +13,7 @@ from druthers.api.rank import LEVEL, rank
 from druthers.api.study import user_features_of
 from druthers.api.support import may_be_chance
 from druthers.core.errors import DruthersError, InputError
+from druthers.core.notices import Code, excluding
 from druthers.core.situations import columns_of
 from druthers.data.anonymous import is_anonymous
 from druthers.report import privacy, small_groups
@@ -103,6 +104,7 @@ class Findings:
         """Each once, with no folder, and with no label that the tables withhold."""
         texts = [privacy.without_folder(note) for note in notes]
         if not self.brief.name_people:
+            texts = excluding(Code.EXAMPLE, texts)  # whose row may be known to be someone's
             texts = [privacy.without_labels(text, self._private_labels) for text in texts]
         return list(dict.fromkeys(texts))
 

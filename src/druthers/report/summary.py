@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from druthers.api.support import is_scant
 from druthers.core.wording import counted, some
-from druthers.data.checks import case_twins
 from druthers.report.findings import Findings
 from druthers.report.privacy import FEWEST
 from druthers.report.text import joined, percent, quoted
@@ -65,8 +64,6 @@ def cautions_of_fit(found: Findings) -> Iterator[str]:
 def notes(found: Findings) -> Iterator[str]:
     record = found.record
     yield from record.warnings + record.notes + record.fit.notes
-    if record.has_people:
-        yield from case_twins(record.answers)
     if len(found.islands) > 1 and not found.split:
         apart = [item for island in found.islands[1:] for item in island]
         yield (
