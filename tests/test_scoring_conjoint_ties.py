@@ -10,7 +10,7 @@ from druthers.core.answers import Pairs
 
 
 def test_a_choice_pays_for_the_chance_of_a_tie():
-    rows = [(1, 3, "2"), (3, 1, "1"), (1, 2, "tie"), (2, 3, "2"), (3, 2, "tie"), (2, 1, "1")] * 8
+    rows = [(1, 3, "2"), (3, 1, "1"), (1, 2, "tie"), (2, 3, "1"), (3, 2, "tie"), (2, 1, "1")] * 8
     answers = pd.DataFrame(rows, columns=["size1", "size2", "choice"]).assign(fee1=1, fee2=2)
     record = druthers.fit(answers.assign(user=answers.index // 6), threads=1)._record
     posterior, sets = record.fit.posterior, record.answers.sets

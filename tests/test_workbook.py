@@ -26,7 +26,8 @@ def odd():
     answers = truth.answers.replace({f"item{at}": label for at, label in enumerate(LABELS)})
     answers["user"] = "+" + answers["user"]
     people = {"user": np.char.add("+", truth.users), "@camp": np.array(["-North", "=South"])[CAMP]}
-    return druthers.fit(answers.assign(weight=1.0 + answers.index // 24 % 3)), pd.DataFrame(people)
+    answers["weight"] = 1.0 + answers.index // 24 % 3
+    return druthers.fit(answers, labels="exact"), pd.DataFrame(people)
 
 
 def sheets(path):
