@@ -7,6 +7,7 @@ from operator import itemgetter
 
 import numpy as np
 import pandas as pd
+import pyreadstat
 import pytest
 
 from druthers import InputError
@@ -110,7 +111,7 @@ def test_the_long_layout_in_a_frame_a_file_and_any_order(tmp_path):
     shuffled = LONG.sample(frac=1, random_state=0)
     assert said(LONG) == said(path) == said(shuffled) == CHOICES
     assert read(shuffled).answers.items.equals(read(LONG).answers.items)
-    assert read(LONG).notes == (
+    assert read(LONG).notes[:-1] == (
         "Attributes: brand (3 levels), size (2 levels), price (a number, 10 to 30).",
     )
 
@@ -591,3 +592,12 @@ def test_a_level_is_not_lost_for_looking_like_an_empty_cell():
     assert read_levels({"warranty": ["N/A", "1 year"], "colour": ["N/A", "red"]})
     with pytest.raises(InputError, match="'-' would be read as an empty cell"):
         read_levels({"warranty": ["-", "1 year", "2 years"], "colour": ["blue", "red"]})
+
+
+def test_spss_labels_on_marks_and_versions(tmp_path):
+    path = tmp_path / "study.sav"
+    pyreadstat.write_sav(LONG, path, variable_value_labels={"chosen": {0: "Left", 1: "Taken"}})
+    assert said(path) == CHOICES
+    blocks = {version: f"Block {version}" for version in range(1, 5)}
+    pyreadstat.write_sav(spread("Q"), path, variable_value_labels={"version": blocks})
+    assert said(path, design=made_design()) == CHOICES

@@ -19,6 +19,7 @@ from druthers.data.conjoint import shown
 from druthers.data.conjoint.shown import ALTERNATIVE, ANSWERS, COMMON, VERSION, Shown, Study
 from druthers.data.formats import Source, load
 from druthers.data.labels import value_key
+from druthers.data.layouts import codes
 from druthers.data.layouts.wide import columns
 from druthers.data.options import ReadOptions
 from druthers.data.table import Column, Table, combinations, index_labels
@@ -80,7 +81,7 @@ def _spread(table: Table, design: Table, options: ReadOptions) -> Spread:
     questions = list(dict.fromkeys(_keyed(design.column("question")).texts()))
     numbers = {f"{shown.place_of(question):g}": question for question in questions}
     groups: dict[str, dict[str, int]] = {}
-    for at in set(columns.readable(table)) - set(table.roles.values()):
+    for at in set(table.readable()) - set(table.roles.values()):
         if value_key(name := table.headings[at]) in questions:
             groups.setdefault("", {})[value_key(name)] = at
         elif found := _NUMBERED.fullmatch(name):
@@ -126,6 +127,9 @@ def _keyed(column: Column) -> Column:
 
 def _unfold(design: Table, spread: Spread, table: Table, notes: list[str]) -> Shown:
     shown.mention_unused(table, notes)
+    for role in {"version", "question"} & table.roles.keys() & design.roles.keys():
+        listed = dict.fromkeys(codes.keys_in(design.column(role)), 0.0)
+        table = table.with_columns(**{role: codes.written_codes(table, role, listed)})
     if spread:
         table, questions = columns.with_people(table, notes), list(spread["chosen"])
         row, place = np.divmod(np.arange(len(table) * len(questions)), len(questions))
@@ -181,8 +185,8 @@ def _lines(design: Table, table: Table, keys: Sequence[str]) -> list[Integers]:
     """A number for each row of the table, and of the design, that is equal where the `keys` are."""
     number = np.zeros(len(table) + len(design), np.int64)
     for role in keys:
-        texts, codes = index_labels(_keyed(table.column(role)), _keyed(design.column(role)))
-        number = pd.factorize(number * len(texts) + np.concatenate(codes))[0]
+        texts, places = index_labels(_keyed(table.column(role)), _keyed(design.column(role)))
+        number = pd.factorize(number * len(texts) + np.concatenate(places))[0]
     return np.split(number, [len(table)])
 
 

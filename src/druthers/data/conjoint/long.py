@@ -66,4 +66,11 @@ def unfold(table: Table, notes: list[str]) -> Shown:
     if table.has("question"):
         table.require_filled("question")
         table = table.with_columns(question=table.column("question").without_float_marks())
+    if table.codes and "chosen" in table.roles:  # SPSS may label 0 and 1 in any words
+        marks = table.unlabelled().column("chosen")
+        if (
+            among(marks, ("0", "1", "")).all()
+            and shown.varies(marks.codes, shown.questions_of(table)).any()
+        ):
+            table = table.with_columns(chosen=marks)
     return Shown(table, shown.describing(table, shown.other_columns(table)), "conjoint")

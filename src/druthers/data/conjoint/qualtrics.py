@@ -67,11 +67,11 @@ def find(table: Table, options: ReadOptions) -> Study | None:
     if not grid.tasks:
         raise table.header_error("there are several conjoint exercises. Keep one's columns.")
     # Under the header come the questions' texts and, in later exports, a row of their ids.
-    table = table.data_rows(columns.readable(table)[:20])
+    table = table.data_rows(table.readable()[:20])
     at = min(grid.levels.values())
     is_title = table.column(at).lowered().among([table.headings[at]])
     is_id = np.asarray(table.column(at).values.str.contains("ImportId"))[table.column(at).codes]
-    titles, readable = list(table.names), set(columns.readable(table))
+    titles, readable = list(table.names), set(table.readable())
     if is_title.any():
         row = int(is_title.argmax())
         titles = [table.column(at)[row] if at in readable else "" for at in range(len(titles))]

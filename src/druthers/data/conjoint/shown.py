@@ -13,6 +13,7 @@ from druthers.core.arrays import Flags, Floats, Integers
 from druthers.core.notices import Code, Notice
 from druthers.core.wording import quoted, some
 from druthers.data.labels import heading, value_key
+from druthers.data.layouts import common
 from druthers.data.layouts.common import Roles
 from druthers.data.layouts.wide.columns import PERSON
 from druthers.data.options import ReadOptions
@@ -103,7 +104,7 @@ class Study:
 
 
 def squeezed(name: str) -> str:
-    return re.sub(r"[\s_.#/-]", "", name.casefold())
+    return common.squeezed(name.casefold())
 
 
 def bound(table: Table, roles: Roles, options: ReadOptions) -> Table:

@@ -12,7 +12,7 @@ from druthers.data.conjoint.grids import Grid
 from druthers.data.conjoint.shown import ABSENT, ANSWERS, COMMON, Shown, Study
 from druthers.data.labels import value_key
 from druthers.data.layouts.codes import keys_in
-from druthers.data.layouts.wide import columns, picks
+from druthers.data.layouts.wide import picks
 from druthers.data.options import ReadOptions
 from druthers.data.table import Column, Table
 
@@ -35,7 +35,7 @@ def find(table: Table, options: ReadOptions) -> Study | None:
     written = keys_in(table.column(role)) - {*ABSENT} if role else set()
     meanings = {value_key(cell): value_key(to) for cell, to in options.outcomes.items()}
     answers = {meanings.get(answer, answer) for answer in written} | {*meanings.values()}
-    free = [at for at in columns.readable(table) if at not in table.roles.values()]
+    free = [at for at in table.readable() if at not in table.roles.values()]
 
     def marks(grid: Grid) -> dict[str, str]:
         """The roles that have a column for each alternative, as in rank1,rank2."""
