@@ -170,6 +170,11 @@ def test_a_row_for_each_question(shape, names):
     assert said(table) == said(table.drop(columns="question")) == CHOICES
 
 
+def test_answers_that_count_from_zero():
+    table = wide().assign(choice=PICKS["choice"] - 1)
+    assert said(table, outcomes={0: 1, 1: 2, 2: 3}) == CHOICES
+
+
 def test_named_alternatives_are_an_attribute_unless_they_add_nothing():
     names = ("bus", "car", "train")
     named = LONG.assign(alternative=np.take(names, LONG["alternative"] - 1))
@@ -449,6 +454,8 @@ def changed(frame, row, **cells):
         ),
         (changed(wide(), 5, choice=4), {}, "row 5.*: the answer '4'"),
         (wide().assign(choice=PICKS["choice"] - 1), {}, "the answer '0'.*--outcome"),
+        (wide().assign(choice=PICKS["choice"] - 1), {"outcomes": {0: 1}}, "1=ALTERNATIVE"),
+        (LONG.drop(columns="alternative").rename(columns={"user": "who"}), {}, "--column user="),
         (changed(WITH_NONE, 217, price=10), {}, "row 217: .none of these. has '10'"),
         (LONG, {"decreasing": ["prise"]}, "Did you mean 'price'"),
         (LONG, {"decreasing": ["brand"]}, "is not a number"),

@@ -11,7 +11,7 @@ from druthers.core.arrays import Flags, Floats, Integers
 from druthers.core.wording import counted_rows, quoted, some
 from druthers.data.conjoint.shown import ABSENT, Shown, among, places_in, says_none, varies
 from druthers.data.labels import value_key
-from druthers.data.layouts import marks, rankings
+from druthers.data.layouts import codes, marks, rankings
 from druthers.data.layouts.codes import NO, SKIPS, TIE_WORDS, YES, decode
 from druthers.data.numbers import checked_numbers
 from druthers.data.options import ReadOptions
@@ -133,6 +133,7 @@ def _marked(
     everywhere &= np.bincount(question)[question] > 1
     is_marks = (said & ~everywhere & ~np.isnan(given)).any() and 2 * everywhere.sum() <= said.sum()
     if said.any() and (not is_marks or 10 * np.isnan(given).sum() > said.sum()):
+        _refuse_half_renumbered(table, role, options)
         level, past = _named(shown, role, meant, ~is_empty & ~has_verdict, options)
         chose_none |= past
     else:
@@ -145,15 +146,39 @@ def _marked(
             ),
         )
         level = -np.nan_to_num(given)
-        if (several := np.bincount(question, level < 0)[question] > 1).any():
+        several = np.bincount(question, level < 0)[question] > 1
+        # With no names to repeat, questions that share a number would run together unseen.
+        table.refuse(
+            several & (not table.has("alternative")),
+            lambda _: (
+                "several alternatives of one question are chosen. If they are separate questions, "
+                "tell them apart with --column user=NAME and --column question=NAME. If they were "
+                "chosen together, number the rows of each question in a column named alternative."
+            ),
+        )
+        if several.any():
             rows = counted_rows(table.rows[several], "of the table")
             warnings.append(
                 f"Several alternatives of one question are chosen, in {rows}. Each was put above "
-                "the rest. If they are separate questions, give each its own number."
+                "the rest."
             )
     level[chose_none | is_tie] = 0.0
     level[skipped] = np.nan
     return level, chose_none, is_tie
+
+
+def _refuse_half_renumbered(table: Table, role: str, options: ReadOptions) -> None:
+    """Where 0 is said to be the first alternative, 1 is not the first too."""
+    meanings = {value_key(cell): value_key(to) for cell, to in options.outcomes.items()}
+    taken = {to for cell, to in meanings.items() if cell.isdecimal() and to.isdecimal()}
+    written = table.column(role)
+    table.refuse(
+        codes.among(written, taken - meanings.keys()),
+        lambda row: (
+            f"--outcome gives the alternative {quoted(written[row])} to another number. Say which "
+            f"this one is too, with --outcome {written[row]}=ALTERNATIVE."
+        ),
+    )
 
 
 def _unmarked(
