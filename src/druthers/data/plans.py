@@ -208,7 +208,7 @@ def read_bans(source: Forbidden | None, attributes: Sequence[Attribute]) -> Inte
             raise InputError("Give each forbidden combination as a dict, from attribute to level.")
         source = pd.DataFrame(list(source), dtype=object)
     known = {heading(each.name): at for at, each in enumerate(attributes)}
-    table = load(source, "forbidden combinations", lambda names: len(known.keys() & names) > 1)  # type: ignore[arg-type]
+    table = load(source, "forbidden combinations", lambda names: len(known.keys() & names) > 1)
     places = [at for at, name in enumerate(table.names) if name]
     table = table.data_rows(places)
     bans = np.full((len(table), len(attributes)), -1)
