@@ -27,7 +27,9 @@ class Druthers:
 
     def run(self, seed):
         votes = self.data / "exports" / "llmfao.csv"
-        self.table = self.fit(votes, method=self.method, threads=1, seed=seed).ranking(level=LEVEL)
+        self.table = self.fit(
+            votes, method=self.method, cluster="none", threads=1, seed=seed
+        ).ranking(level=LEVEL)
 
     def scores(self):
         return self.table.set_index("item").score

@@ -104,7 +104,7 @@ def simulated_clusters():
         found = []
         for seed in range(SIMULATIONS):
             made = arena(votes, items, seed, prompts=prompts, prompt_share=share)
-            fits = (druthers.fit(made.votes, cluster=name) for name in ("prompt", None))
+            fits = (druthers.fit(made.votes, cluster=name) for name in ("prompt", "none"))
             found.append([covered(model.ranking(), made.board())[0] for model in fits])
         cells = (number(own, 1) for own in np.mean(found, axis=0))
         rows.append([f"{votes:,}; {items}; {prompts}", f"{share:g}", *cells])
@@ -124,7 +124,8 @@ def clusters_beside_bootstrap(data):
     again = pd.concat([elo(pd.concat([prompts[at] for at in draw])).elo for draw in draws], axis=1)
     bootstrap = again.quantile(0.95, axis=1) - again.quantile(0.05, axis=1)
     ours, plain = (
-        own.elo_high - own.elo_low for own in (elo(votes, cluster="question_id"), elo(votes))
+        own.elo_high - own.elo_low
+        for own in (elo(votes, cluster="question_id"), elo(votes, cluster="none"))
     )
     rows = [
         [

@@ -132,9 +132,11 @@ def test_unclear_anchoring_answers_are_refused():
             read_answers(table, ReadOptions(**options))
 
 
-def test_tick_boxes_get_a_warning_and_another_column_of_that_name_is_left_alone():
+def test_tick_boxes_are_asked_about_and_another_column_of_that_name_is_left_alone():
     ticked = long().assign(anchor=np.where(long()["item"] == "tea", "1", ""))
-    assert "--outcome =below" in read_answers(ticked).warnings[0]
+    with pytest.raises(druthers.InputError, match=r"--outcome =below.*--outcome =unasked"):
+        read_answers(ticked)
+    assert len(direct(ticked, outcomes={"": "unasked"})) == 2
     assert sum(above for *_, above in direct(ticked, outcomes={"": "below"})) == 2
     other = read_answers(long().assign(anchor="top left"))
     assert not other.answers.is_anchored
@@ -170,7 +172,7 @@ def test_the_anchor_survives_saving_and_updating(anchored, tmp_path):
     loaded = druthers.load(tmp_path / "m")
     assert_frame_equal(loaded.ranking("u00"), model.ranking("u00"))
     assert leads(loaded) == pytest.approx(leads(model))
-    model.save(tmp_path / "m", with_answers=False)
+    model.save(tmp_path / "m", with_answers=False, overwrite=True)
     shared, whole = druthers.load(tmp_path / "m").ranking(), model.ranking()
     assert_frame_equal(shared.loc[:, :"utility_sd"], whole.loc[:, :"utility_sd"])
     assert shared["important"].to_numpy() == pytest.approx(whole["important"], abs=8)

@@ -53,10 +53,11 @@ def printed_options(message):
         ("winner_id,winner_name,loser_id,loser_name,score\n1,x,2,y,6-4", [[WIN]]),
         ("a,b,outcome\nx,y,1\nx,y,0\nx,y,0.5", [[LOSS, WIN, TIE], [WIN, LOSS, TIE]]),
         (FIELDS, [["R: x > y > z", "S: w > z > x"], ["R: z > y > x", "S: x > z > w"]]),
+        ("item,mark,anchor\nx,best,yes\ny,worst,", [[": x > y"]] * 2),
         ("item,chosen,Avail\nx,1,yes\ny,0,yes\nz,0,no", [[": x > y"]]),
         ("sys_RespNum,sys_RespStatus,Rank [x],Rank [y]\n7,2,1,2", [["7: x > y"]]),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_each_reading_that_a_refusal_prints_works(saved, text, readings):
     with pytest.raises(InputError) as refused:
@@ -76,11 +77,13 @@ def test_each_reading_that_a_refusal_prints_works(saved, text, readings):
         ("item,mark\nx,O\ny,X\nz,", {"outcomes": {"O": "best"}}, "--outcome X=worst"),
         ("a,b,outcome\n" + "b,a,a\n" * 5, {}, "both a side and an item"),
         ("p,q,score\nx,y,3", {"columns": {"a": "p", "b": "q"}}, "named 'outcome'"),
+        ("a,b,a_won,b_won\nx,y,1,0\nx,y,0,0", {}, "row 3: neither side won"),
         ("a,b,a_score,b_score\nx,y,1,", {}, "only one side has a score"),
         ("question,Team,item,rank\n1,1,x,1\n1,1,y,1\n1,2,z,2", {}, "'Team'.*teams cannot"),
         ("winner,loser,criterion\nx,y,fun\ny,x,cheap", {}, "--where criterion=VALUE"),
         ("user,winner,loser\nu,x,y\n,x,z\nv,y,z\n,x,y", {}, "row 3.*first row of each block"),
         ("user,question,item,rank\nu,1,x,1\nu,,y,2\nv,1,x,2\nv,,y,1", {}, "'question' is filled"),
+        ("question,item,rank\n1,x,1\n1,y,2\n,z,3", {}, "row 4: the cell under 'question'"),
         ("winner,loser\nx,y\ny,z\nTotal,2 games", {}, "row 4.*holds totals"),
         ("user,item,rating\nid,name,stars\nu,x,1\nu,y,2", {}, "row 2.*holds units"),
         (
@@ -89,11 +92,11 @@ def test_each_reading_that_a_refusal_prints_works(saved, text, readings):
             "viewing order",
         ),
     ],
-    ids=range(16),
+    ids=range(18),
 )
 def test_a_doubtful_file_is_refused_with_its_cause(saved, text, options, message):
     with pytest.raises(InputError, match=message):
-        read_answers(saved(text.replace(",\nImp", "\nImp")), ReadOptions(**options))
+        read_answers(saved(text), ReadOptions(**options))
 
 
 @pytest.mark.parametrize(

@@ -127,8 +127,9 @@ def test_update_needs_contexts_and_times_but_no_clusters(model):
     for column in ("category", "date"):
         with pytest.raises(InputError, match=f"no column '{column}', which holds the model's"):
             model.update(NEW.drop(columns=column))
-    with pytest.warns(DruthersWarning, match="a cluster of its own"):
-        model.update(NEW.drop(columns="prompt"), refit=False)
+    assert model.update(NEW.drop(columns="prompt"), refit=False).ranking()["answers"].sum() == (
+        model.ranking()["answers"].sum() + 2 * len(NEW)
+    )
 
 
 def test_the_order_of_day_and_month_is_remembered(tmp_path):

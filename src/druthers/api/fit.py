@@ -61,9 +61,9 @@ def fit(
 
     Args:
         answers: A file, "-" for standard input, a pandas or polars frame, a list of dicts or a
-            dict of lists, in any layout of docs/inputs.md.
-            Without a `user` column, all answers are one person's. With none, or
-            a header alone, the model is a `start` from the `item_features`.
+            dict of lists, in any layout of docs/inputs.md. Without a `user` column, all answers
+            are one person's. With none, or a header alone, the model is a `start` from the
+            `item_features`.
         item_features: A table with one row for each item. Items that are only here are ranked too.
         user_features: The same for people.
         item_categorical: Columns of `item_features` whose numbers are codes, not amounts.
@@ -93,9 +93,9 @@ def fit(
             StopIteration, the fit ends there and is returned, not converged.
         reading: `columns`, `outcomes`, `covariates`, `where`, `unranked`, `sheet`, `dates`,
             `labels` and `design`, for a file whose header does not say enough. For a conjoint
-            study, lists of columns:
-            `attributes`, if not all others are; `increasing` and `decreasing`, for
-            numbers of which nobody prefers less, or more; and `categorical`, for codes.
+            study, lists of columns: `attributes`, if not all others are; `increasing` and
+            `decreasing`, for numbers of which nobody prefers less, or more; and `categorical`,
+            for codes.
     """
     check_keywords("fit", reading)
     chosen = METHODS[one_of(METHODS, method, "method", "methods")]

@@ -146,7 +146,13 @@ def rows_read(table: Table, options: ReadOptions, by: str | None, notes: list[st
         own = selecting.usable(own, layout, options, notes)
         direct = None
         if anchoring.positions and anchors.can_anchor(layout):
-            own, direct = anchoring.read(own, [] if options.is_later else notes)
+            own, direct = anchoring.read(own, options.is_later, notes)
+        if (
+            "question" in own.roles
+            and not own.has("rating")
+            and not own.column("question").empty().all()
+        ):
+            own.require_filled("question")  # or the row's own set would lack it
         part = Part(layout, own, direct=direct)
         parts.append(_situated(part, options, len(shares) > 1, notes) if layout.pairs else part)
     if options.covariates and not parts[0].layout.pairs:

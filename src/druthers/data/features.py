@@ -13,7 +13,7 @@ from druthers.core.arrays import Flags, Floats
 from druthers.core.errors import InputError
 from druthers.core.features import EQUALS, Features
 from druthers.core.wording import quoted
-from druthers.data import margins
+from druthers.data import margins, spellings
 from druthers.data.contents import NO_CONTENTS, Contents
 from druthers.data.formats import Source, load
 from druthers.data.labels import heading
@@ -138,8 +138,8 @@ def _numbers(table: Table, position: int, key: Key) -> Encoded | None:
 
 
 def _category(table: Table, position: int, marked: bool, notes: list[str], key: Key) -> Encoded:
-    """One indicator for each value, whatever its letter case."""
-    column, name = table.column(position).lowered(), quoted(table.names[position])
+    """One indicator for each value, whatever its letter case and spacing."""
+    (column,), name = spellings.respelled(table.column(position).lowered()), table.name(position)
     filled = ~column.empty()
     values, (codes,) = index_labels(column.take(filled))
     if not marked and len(values) > max(2, _FREE_TEXT_SHARE * filled.sum()):

@@ -97,7 +97,7 @@ def spelling_keys(names: pd.Index) -> pd.Index:
 
 def _spelling_key(text: str) -> str:
     text = unicodedata.normalize("NFKC", text).casefold().translate(_TYPOGRAPHY)
-    visible = "".join(letter for letter in text if unicodedata.category(letter) != "Cf")
+    visible = "".join(letter for letter in text if letter.isprintable() or letter.isspace())
     return " ".join(visible.split()).rstrip(".,;:\u3002 ") or text
 
 

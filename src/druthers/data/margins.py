@@ -18,29 +18,23 @@ def trimmed(table: Table, notes: list[str]) -> Table:
     """Without a first row of units in brackets, and last rows of totals."""
     if len(table.names) < 2 or len(table) < 3:
         return table
-    first = list(filter(None, _cells(table, 0)))
+    first = list(filter(None, table.row(0)))
     if table.header_row is not None and first and all(map(_UNIT.fullmatch, first)):
-        below = list(filter(None, _cells(table, 1)))
+        below = list(filter(None, table.row(1)))
         if below and not any(map(_UNIT.fullmatch, below)):
             table = table.leave_out(np.arange(len(table)) == 0, "of units", notes)
     totals = []
     for at in range(len(table) - 1, max(1, len(table) - _LAST_ROWS), -1):
-        texts = [cell for cell in _cells(table, at) if not _NUMBER.fullmatch(cell)]
+        texts = [cell for cell in table.row(at) if not _NUMBER.fullmatch(cell)]
         if texts and all(map(TOTAL.fullmatch, texts)):
             totals.append(at)
-        elif any(_cells(table, at)):
+        elif any(table.row(at)):
             break
     if not totals:
         return table
     above = table.take(np.arange(totals[-1])).data_rows(table.readable())
     rows = [at for at in totals if _is_total(table.take(np.array([at])), above)]
     return table.leave_out(np.isin(np.arange(len(table)), rows), "of totals", notes)
-
-
-def _cells(table: Table, position: int) -> list[str]:
-    """One row as text, with no column converted."""
-    row = table.cells.iloc[position if table.kept is None else int(table.kept[position])]
-    return [str(cell).strip() for cell in row.astype(object).where(row.notna(), "")]
 
 
 def _is_total(row: Table, above: Table) -> bool:
@@ -82,7 +76,6 @@ def refuse_blocks(table: Table, options: ReadOptions, may_recur: bool) -> None:
         if 2 * opens_block.sum() > named and (is_once or may_recur):
             message = (
                 f"{table.name(role)} is filled only in the first row of each block, as when cells "
-                "were merged. Fill it in on every row. If these rows really have none, use "
-                "--labels exact."
-            )
+                "were merged. Fill it in on every row."
+            ) + " If nobody knows whose those rows are, use --labels exact." * (role == "user")
             table.refuse(empty, lambda _, message=message: message)  # type: ignore[misc]

@@ -24,9 +24,9 @@ _EXACT = ("All Our Ideas", "Tournesol", "chosen and rejected", "PrefLib")
 def _keys(labels: pd.Index) -> pd.Index:
     """Also equal for 1 and 1.0, as when one of two columns was saved as floats."""
     keys = spelling_keys(labels)
-    if not keys.str.endswith(".0").any():
-        return keys
-    return keys.str.replace(r"^([0-9]+)\.0$", r"\1", regex=True)
+    if keys.str.endswith(".0").any():
+        keys = keys.str.replace(r"^([0-9]+)\.0$", r"\1", regex=True)
+    return keys
 
 
 def respelled(*columns: Column) -> list[Column]:

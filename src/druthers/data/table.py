@@ -17,7 +17,9 @@ from druthers.data.labels import factorize, heading
 #: Whether these headings are those of the table that the caller is looking for.
 IsHeader = Callable[[Collection[str]], bool]
 #: What people call a row that they add under their data.
-TOTAL = re.compile(r"(?:(?:grand |sub-? ?)?totals?|sum|average|mean|median)\s*:?", re.IGNORECASE)
+TOTAL = re.compile(
+    r"(?:(?:grand |sub-? ?)?totals?|sum|average|mean|median)\b\s*(?:\(.*\))?:?", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
@@ -178,6 +180,11 @@ class Table:
         column = self._converted[position]
         return column if self.kept is None else column.take(self.kept)
 
+    def row(self, position: int) -> list[str]:
+        """One row as text, with no column converted."""
+        cells = self.cells.iloc[position if self.kept is None else int(self.kept[position])]
+        return [str(cell).strip() for cell in cells.astype(object).where(cells.notna(), "")]
+
     def is_readable(self, position: int) -> bool:
         """Whether the column holds no lists or records."""
         try:
@@ -249,13 +256,13 @@ class Table:
 
     def _other_cause(self, position: int) -> str:
         """Why a table's one bad row may be no data at all."""
-        row = self.take(np.array([position]))
-        cells = [str(cell).strip() for cell in self.cells.loc[row.rows].iloc[0]]
-        if any(map(TOTAL.fullmatch, cells)):
+        cells = self.row(position)
+        if any(map(TOTAL.match, cells)):
             return " If this row holds totals, remove it."
-        if self.header_row is not None and row.rows[0] == self.cells.index[0] != self.rows[-1]:
-            return " If this row holds units or descriptions, remove it."
-        return ""
+        if position or len(self) < 2:
+            return ""
+        has_numbers = [any(cell[:1].isdigit() for cell in row) for row in (cells, self.row(-1))]
+        return " If this row holds units, remove it." if has_numbers == [False, True] else ""
 
     def require_filled(self, *roles: str) -> None:
         for role in roles:

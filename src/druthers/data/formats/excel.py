@@ -79,7 +79,7 @@ def _table(sheets: list[Any], source: str, is_header: IsHeader, wanted: str | in
 
 def _unmerged(cells: pd.DataFrame, sheet: Any) -> pd.DataFrame:
     """Every cell of a merged range takes its value, which the file has only in the first."""
-    from openpyxl.utils import range_boundaries
+    import openpyxl
 
     # openpyxl lists the ranges only after making an object of every cell in the workbook.
     with sheet._get_source() as xml:
@@ -88,7 +88,7 @@ def _unmerged(cells: pd.DataFrame, sheet: Any) -> pd.DataFrame:
         return cells
     values, rows = cells.to_numpy(copy=True), cells.index.to_numpy()
     for merged in ranges:
-        left, top, right, bottom = range_boundaries(merged.decode())
+        left, top, right, bottom = openpyxl.utils.range_boundaries(merged.decode())
         first, end = rows.searchsorted([top, bottom + 1])
         if first < end and rows[first] == top and left <= values.shape[1]:
             values[first:end, left - 1 : right] = values[first, left - 1]

@@ -23,7 +23,12 @@ from druthers.data.options import ReadOptions
 from druthers.data.table import Column, Table, combinations, index_labels
 
 _UNASKED, _ABOVE, _BELOW = 0, -1, -2  # a verdict is positive
-_MEANINGS = {"above": _ABOVE, "below": _BELOW, **{own.name.lower(): int(own) for own in Verdict}}
+_MEANINGS = {
+    "above": _ABOVE,
+    "below": _BELOW,
+    "unasked": _UNASKED,
+    **{own.name.lower(): int(own) for own in Verdict},
+}
 _DIRECT = {
     **dict.fromkeys((*YES, "y", "x", "important", "checked", "selected"), _ABOVE),
     **dict.fromkeys(
@@ -97,7 +102,7 @@ class Anchors:
         return replace(table, names=tuple(names))
 
     def _meanings(self, column: Column) -> Floats:
-        known: dict[str, int] = dict.fromkeys((*NO_NUMBER, "skip", "skipped", "-99"), _UNASKED)
+        known: dict[str, float] = dict.fromkeys((*NO_NUMBER, "skip", "skipped", "-99"), _UNASKED)
         for key in map(value_key, column.values.tolist()):
             if found := _SENTENCE.match(key):
                 known[key] = _MEANINGS[found[1]]
@@ -117,7 +122,7 @@ class Anchors:
         )
         return meanings.astype(np.int8)
 
-    def read(self, table: Table, notes: list[str]) -> tuple[Table, Table | None]:
+    def read(self, table: Table, is_later: bool, notes: list[str]) -> tuple[Table, Table | None]:
         """`table` has a row for each item shown, each of which still points to its source's row.
 
         It gains the numbers `verdict`. The direct answers have `user`, `item` and `above`.
@@ -133,15 +138,25 @@ class Anchors:
             direct = table if is_one else self._unfolded(table, np.flatnonzero(~is_dual))
             direct = direct.with_numbers(anchor=cells[:, 0]) if is_one else direct
             direct = _each_once(direct.take(direct.numbers["anchor"] < 0))
+            if direct.numbers["above"].all() and not is_later and "" not in self.own_values:
+                self._refuse_tick_boxes(table, np.flatnonzero(~is_dual))
         table, asked = _with_verdicts(table, verdict)
         if direct is not None:
             table = _without_direct_questions(table, direct)
         said = [f"{counted(asked, 'set')} with all, some or none"] * (asked > 0)
         said += [] if direct is None else [f"{counted(len(direct), 'item')} with yes or no"]
-        if said:
+        if said and not is_later:
             names = some([self.whole.names[at] for at in self.positions], 3)
             notes.append(f"Took {names} as anchoring answers: {', and '.join(said)}.")
         return table, direct
+
+    def _refuse_tick_boxes(self, table: Table, chosen: Integers) -> None:
+        """They are often saved as a mark or nothing."""
+        if any(table.column(self.positions[at]).empty().any() for at in chosen):
+            raise self.whole.header_error(
+                "no anchoring answer is a no, and some are empty. If an empty cell means not "
+                "important, use --outcome =below. If it was not asked, use --outcome =unasked."
+            )
 
     def _of_sets(self, table: Table, cells: Integers, dual: Integers) -> Integers:
         """Several columns go with the sets in the order of the file's columns."""

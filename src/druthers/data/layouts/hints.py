@@ -52,7 +52,8 @@ def of_games(table: Table, options: ReadOptions) -> str:
         return ""
 
     def likeness(two: tuple[int, int]) -> float:
-        return SequenceMatcher(None, *(table.headings[at][:100] for at in two)).ratio()
+        first, second = (table.headings[at][:100] for at in two)
+        return SequenceMatcher(None, first, second).ratio()
 
     named, ways = _options(table, a=sides[0], b=sides[1]), []
     if len(numbers) > 1:

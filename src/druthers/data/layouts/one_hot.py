@@ -22,8 +22,15 @@ def read(table: Table, options: ReadOptions, notes: list[str]) -> Table:
     if (total > 1).any():
         rows = counted_rows(table.rows[total > 1], "with several outcomes")
         notes.append(f"Took {rows} as tallies of that many answers.")
-    why = "with no outcome" if table.has("tie") else "with no winner and no column for ties"
-    table, tallies = table.leave_out(total == 0, why, notes), tallies[total > 0]
+    elif not table.has("tie") and (total == 0).any():
+        table.refuse(
+            (total == 0) & ~table.column("a_won").empty(),
+            lambda _: (
+                "neither side won. If that is a tie, add a column tie with 1 there. If it is no "
+                "answer, leave both cells empty."
+            ),
+        )
+    table, tallies = table.leave_out(total == 0, "with no outcome", notes), tallies[total > 0]
     row, which = np.nonzero(tallies)
     grades = np.array([_GRADES[role] for role in roles], np.int8)
     return table.take(row).with_numbers(grade=grades[which], count=tallies[row, which])
