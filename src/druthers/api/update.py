@@ -7,6 +7,17 @@ import numpy as np
 import pandas as pd
 
 from druthers.api.folding import HELD, folded, followed
+from druthers.api.later_answers import (
+    has_nameless,
+    joined_to,
+    layouts_of,
+    needs_all_answers,
+    one_known_pair,
+    read_later,
+    said_of,
+    with_background,
+    with_layout,
+)
 from druthers.api.new_items import added, without_content
 from druthers.api.solve import (
     Progress,
@@ -16,33 +27,19 @@ from druthers.api.solve import (
     require_structure,
     warnings_of,
 )
-from druthers.core.answers import GRADES, Answers, Pairs
+from druthers.core.answers import Answers
 from druthers.core.arrays import Integers
 from druthers.core.errors import InputError
 from druthers.core.features import Features
 from druthers.core.notices import Code, code_of, excluding, of_groups, warn
 from druthers.core.posterior import Posterior
-from druthers.core.wording import counted, name_of, some
-from druthers.data import Reading, Source, labels, read_answers, read_answers_by, spellings
-from druthers.data.anonymous import (
-    ANONYMOUS,
-    is_anonymous,
-    last_number,
-    numbered_after,
-    with_anonymous_apart,
-)
+from druthers.core.wording import counted, some
+from druthers.data import Reading, Source, labels
 from druthers.data.contents import NO_CONTENTS, Contents
 from druthers.data.features import Key
-from druthers.data.formats import rereadable
 from druthers.data.inputs import FeatureTable, Inputs, match_inputs
-from druthers.data.labels import place_of
-from druthers.data.later_files import reopened
-from druthers.data.layouts import ratings, two_sides
-from druthers.data.merge import aligned, appended, with_pairs
-from druthers.data.options import DEFAULTS, OF_ATTRIBUTES, ReadKeywords, ReadOptions
-from druthers.data.rated import refuse_unplaced_ratings
-from druthers.data.repeats import copies, refuse_copies
-from druthers.data.situations import check_situated
+from druthers.data.merge import with_pairs
+from druthers.data.options import ReadKeywords
 from druthers.distributed.cluster import Cluster, connected
 from druthers.distributed.parted import PartedPosterior
 from druthers.ep.posterior import PersonalPosterior
@@ -99,7 +96,7 @@ def _update(
 ) -> Record:
     keys = [table.key for table in tables if table.source is not None]
     plain = not (refit.wanted or given or keys or any(table.categorical for table in tables))
-    if plain and (pair := _one_known_pair(record, source)) is not None:
+    if plain and (pair := one_known_pair(record, source)) is not None:
         answers = with_pairs(record.answers, pair)
         if result := _quickly(record, answers, pair.user.astype(np.int64), refit):
             return result
@@ -107,21 +104,21 @@ def _update(
     # Groups, and the weights of an embedding, are fitted on this machine from all the answers.
     embeds = record.embeddings or any(table.contents.embedders for table in tables)
     is_plain = isinstance(record.fit.posterior, PersonalPosterior) and not record.is_start
-    merges_apart = is_plain and not (record.by or embeds or _has_nameless(record.answers))
+    merges_apart = is_plain and not (record.by or embeds or has_nameless(record.answers))
     merging = refit.cluster if merges_apart else None
     whole: Reading | None = None
     parts: dict[str, Reading] = {}
     if source is not None:
         if refit.max_passes is None:  # with nothing new, the old limit would stop it as before
             refit = replace(refit, max_passes=record.settings.max_passes)
-        record, whole, parts = _read(record, source, given, merging)
+        record, whole, parts = read_later(record, source, given, merging)
     if refit.wanted is False and parts.keys() - record.groups.keys():
         raise InputError(f"The answers have a new value of {record.by!r}. {_NEEDS_REFIT}")
     has_tables = _has_features(record, tables)
     everything = source is None or has_tables or bool(refit.wanted)
 
     result, warnings = record, ignored_features(record.settings.method, keys)
-    if merging and not (whole and _needs_all_answers(whole)):
+    if merging and not (whole and needs_all_answers(whole)):
         result = _updated_on_workers(record, whole, tables, refit, warnings, merging, repeats)
     elif whole is not None or everything:
         result = _updated(record, whole, tables, refit, warnings, repeats)
@@ -145,51 +142,11 @@ def _update(
     return replace(result, groups=dict(sorted(groups.items())))
 
 
-def _one_known_pair(record: Record, source: Source | None) -> Pairs | None:
-    """A live answer: a frame of one row `user,a,b,outcome`, in the model's own labels.
-
-    The readers would give the same, in several times what the rest of the update takes.
-    """
-    if not isinstance(source, pd.DataFrame) or source.shape != (1, 4 + ("gain" in source)):
-        return None
-    answers, row = record.answers, dict(zip(source.columns, source.to_numpy()[0], strict=True))
-    user, a, b, outcome = cells = [row.get(name) for name in ("user", "a", "b", "outcome")]
-    if record.by is not None or record.reading != DEFAULTS or answers.covariate_names:
-        return None
-    if (
-        answers.profiles is not None
-        or answers.circumstances
-        or two_sides.LAYOUT.name not in _layouts(record)
-    ):
-        return None
-    if not all(isinstance(cell, str) and cell for cell in cells) or outcome not in GRADES:
-        return None
-    offers_tie = answers.pairs.offers_tie.any()
-    found = [place_of(answers.users, user), place_of(answers.items, a), place_of(answers.items, b)]
-    if min(found) < 0 or a == b or (outcome == "tie" and not offers_tie):
-        return None
-    sided = len(_layouts(record)) > 1 or answers.pairs.sided.any()
-    return Pairs.of(found[0], found[1:2], found[2:], GRADES[outcome], 1, offers_tie, sided)
-
-
 def _quickly(record: Record, answers: Answers, users: Integers, refit: Refit) -> Record | None:
     if refit.wanted:
         return None
     fold = followed if refit.wanted is None else folded
     return fold(record, answers, users, refit.threads)
-
-
-def _has_nameless(answers: Answers) -> bool:
-    return place_of(answers.users, "") >= 0
-
-
-def _is_numbered(reading: Reading) -> bool:
-    return Code.NUMBERED_PEOPLE in map(code_of, reading.notes)
-
-
-def _needs_all_answers(reading: Reading) -> bool:
-    """People with no names are told from earlier ones by everyone's answers together."""
-    return _is_numbered(reading) or bool(is_anonymous(reading.answers.users).any())
 
 
 def _table(
@@ -216,75 +173,6 @@ def _has_features(record: Record, tables: Sequence[FeatureTable]) -> bool:
     return any(table.source is not None and table.key in usable for table in tables)
 
 
-def _read(
-    record: Record, source: Source, given: ReadKeywords, cluster: Cluster | None
-) -> tuple[Record, Reading | None, dict[str, Reading]]:
-    """The record with the options to remember; the new answers; and those of each group."""
-    whole: Reading | None
-    parts: dict[str, Reading]
-    remembered = record.later(adds_levels=True)
-    # Seeing which of the remembered columns a folder has must not bring its rows here.
-    has_names = bool(remembered.columns or remembered.covariates)
-    shown = cluster.header(source) if cluster and has_names else source
-    with reopened(shown, "answers", remembered, given) as (opened, options):
-        _require_situated(record, options, name_of(source, "answers"))
-        if cluster:
-            whole, parts = cluster.read(opened if shown is source else source, options), {}
-        elif record.by is None:
-            whole, parts = read_answers(opened, options), {}
-        else:
-            with rereadable(opened) as again:
-                parts = read_answers_by(again, record.by, options)
-                alone = record.stands_for
-                whole = parts.get(alone) if alone else read_answers(again, options)
-    readings = list(parts.values()) if whole is None else [whole]
-    first = readings[0]
-    if record.is_start:
-        record = replace(record, layout=first.layout)
-    elif not (first.has_users or first.has_user_column or _has_nameless(record.answers)):
-        raise InputError(
-            f"{name_of(source, 'answers')} does not say whose answers these are. "
-            "Add a user column, or name it with --column user=NAME."
-        )
-    if given.keys() - {"where", "sheet", "design", *OF_ATTRIBUTES}:
-        old, new = record.reading, options.lasting()
-        reading = replace(
-            new,
-            columns={**old.columns, **new.columns},
-            outcomes=new.outcomes or old.outcomes,
-            labels=new.labels or old.labels,
-            covariates=(*old.covariates, *new.covariates),
-        )
-        record = replace(record, reading=reading)
-    if first.dates and not record.reading.dates:
-        record = replace(record, reading=replace(record.reading, dates=first.dates))
-    whole = whole and _in_our_labels(whole, record, options)
-    return record, whole, {name: _in_our_labels(parts[name], record, options) for name in parts}
-
-
-def _in_our_labels(reading: Reading, record: Record, options: ReadOptions) -> Reading:
-    """People who were only numbered, as in a second wave of a form, are other people."""
-    answers = reading.answers
-    for prefix in ["", ANONYMOUS] if _is_numbered(reading) else [ANONYMOUS]:
-        if last_number(answers.users, prefix):
-            fits = [each.answers for each in (record, *record.groups.values())]
-            last = max(last_number(fit.users[fit.per_user() > 0], prefix) for fit in fits)
-            answers = numbered_after(answers, last, prefix)
-    answers = spellings.matched(answers, record.answers, options.labels, reading.layout)
-    return replace(reading, answers=answers)
-
-
-def _require_situated(record: Record, options: ReadOptions, source: str) -> None:
-    for name, role in record.later().situated():
-        # With no cluster, each answer is one of its own, as a live answer is.
-        if role == "cluster" or (name, role) in options.situated():
-            continue
-        raise InputError(
-            f"{source} has no column {name!r}, which holds the model's {role}. "
-            "Add it, with a value in every row."
-        )
-
-
 def _updated(
     record: Record,
     reading: Reading | None,
@@ -295,23 +183,22 @@ def _updated(
     whole: Inputs | None = None,
 ) -> Record:
     """One fit's update, which adds to `warnings`. A group takes new features from the `whole`."""
-    answers, background = record.answers, None
-    has_features = whole is not None or _has_features(record, tables)
+    answers, has_features = record.answers, whole is not None or _has_features(record, tables)
     if reading is None and refit.wanted is False and not has_features:
         return record
     if reading is not None:
-        answers, users, notes = _merged(record, reading, repeats, warnings)
-        warnings += [*notes, *_said_of(reading, record)]
-        background = _background(record, reading, tables)
+        answers, users, said = joined_to(record, reading, repeats)
+        warnings += said
+        described = with_background(record, reading, tables)
         # A fit that left out the sides has no use for them until a refit looks at them again.
         unsided = reading.layout == record.layout and not record.answers.pairs.sided.any()
         has_sides = unsided and answers.pairs.sided.any()
-        if not has_features and (background is None or refit.wanted is False):
+        if not has_features and (described is record or refit.wanted is False):
             folding = _with_sides(answers, False) if has_sides else answers
-            if result := _quickly(record, folding, users, refit):
-                return _of_layouts(result, reading)
+            if result := _quickly(described, folding, users, refit):
+                return with_layout(result, reading)
         answers = _with_sides(answers, True) if has_sides else answers
-        record = _of_layouts(record, reading)
+        record = with_layout(described, reading)
     if refit.wanted is False:
         raise InputError(
             "These answers cannot be folded in: the method has no part that is one person's own, "
@@ -320,58 +207,13 @@ def _updated(
         )
 
     both = _as_read(record, answers.with_mean_weight_of_one())
-    record = replace(record, user_features=background or record.user_features)
     inputs = _matched(record, both, tables, warnings) if whole is None else whole.part(both)
     start = None if record.is_start else record.fit.posterior
     return _refitted(record, inputs, refit, warnings, start)
 
 
-def _merged(
-    record: Record, reading: Reading, repeats: bool, warnings: list[str]
-) -> tuple[Answers, Integers, list[str]]:
-    """All the answers; the users who gave the new ones, ascending; and notes."""
-    before, same_layout = record.answers.per_user(), reading.layout in _layouts(record)
-    old, new, of_merge = aligned(record.answers, reading.answers, same_layout, before > 0)
-    warnings += of_merge
-    if not repeats:
-        refuse_copies(copies(old, new, _is_numbered(reading)))
-    if record.layout.startswith(ratings.LAYOUT.name):
-        refuse_unplaced_ratings(old, new)
-    both, notes = with_anonymous_apart(appended(old, new, repeats))
-    check_situated(both)
-    gave = [new.pairs.user, new.sets.user, new.idle_ratings.user, new.anchoring.user]
-    users = np.unique(np.concatenate([*gave, np.arange(len(old.users), len(both.users))]))
-    if notes:  # the user "" has handed everything on
-        nobody = place_of(both.users, "")
-        had_answers = nobody < len(before) and before[nobody] > 0
-        users = np.union1d(users, [nobody]) if had_answers else users[users != nobody]
-    return both, users.astype(np.int64), notes
-
-
 def _with_sides(answers: Answers, sided: bool) -> Answers:
     return replace(answers, pairs=replace(answers.pairs, sided=np.full(len(answers.pairs), sided)))
-
-
-def _layouts(record: Record) -> list[str]:
-    return record.layout.split(" + ")
-
-
-def _of_layouts(record: Record, reading: Reading) -> Record:
-    names = f"{record.layout} + {reading.layout}".split(" + ")
-    return replace(record, layout=" + ".join(filter(None, dict.fromkeys(names))))
-
-
-def _background(
-    record: Record, reading: Reading, tables: Sequence[FeatureTable]
-) -> Features | None:
-    """The model's user features with a survey's new background answers, if it uses them."""
-    new, old = reading.background, record.user_features
-    has_table = any(table.key == "user" and table.source is not None for table in tables)
-    if new is None or has_table or "user" not in METHODS[record.settings.method].features:
-        return None
-    if old is None:
-        return new
-    return old.with_rows(new.take(~new.labels.isin(old.labels)))
 
 
 def _updated_on_workers(
@@ -386,26 +228,15 @@ def _updated_on_workers(
     """As `_updated`, with only the labels on this machine."""
     assert isinstance(record.fit.posterior, PersonalPosterior)
     start = PartedPosterior.of(record.answers, record.fit.posterior)
-    same_layout = reading is not None and reading.layout in _layouts(record)
+    same_layout = reading is not None and reading.layout in layouts_of(record)
     merge = cluster.merge(start.answers, reading, same_layout, repeats)
     if reading is not None:
-        warnings += _said_of(reading, record)
-        features = _background(record, reading, tables) or record.user_features
-        record = replace(_of_layouts(record, reading), user_features=features)
+        warnings += said_of(reading, record)
+        record = with_layout(with_background(record, reading, tables), reading)
     inputs = _matched(record, _as_read(record, merge.labels), tables, warnings)
     result = _refitted(record, inputs, refit, warnings, start)
     warnings += merge.warnings  # some of which only the workers could find
     return result
-
-
-def _said_of(reading: Reading, record: Record) -> list[str]:
-    notes = [
-        note
-        for note in excluding(Code.EXAMPLE, reading.notes)
-        if code_of(note) is not Code.UNUSED_COLUMNS or note not in record.notes
-    ]
-    others = excluding(Code.ISLANDS, reading.warnings)  # the old answers may join them
-    return [*notes, *others]
 
 
 def _as_read(record: Record, answers: Answers) -> Reading:

@@ -304,6 +304,12 @@ class Answers:
         ):
             if any(((column < 0) | (column >= len(labels))).any() for column in columns):
                 raise ValueError("an answer points past the labels")
+        widths = pairs.covariates.shape[1], pairs.situation.shape[1]
+        if len(pairs) and widths != (len(self.covariate_names), len(self.circumstances)):
+            raise ValueError("the pairs have other columns")
+        for circumstance, places in zip(self.circumstances, pairs.situation.T, strict=False):
+            if circumstance.role != "time" and (places >= len(circumstance.levels)).any():
+                raise ValueError("an answer points past the levels")
 
     def islands(self) -> Integers:
         """A number for each item, shared by those that a chain of comparisons joins."""

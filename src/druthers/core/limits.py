@@ -17,6 +17,7 @@ DIMENSIONS = 4_096  # of an embedding
 LEVELS = 100  # of one attribute
 PART_WORTHS = 300  # of a conjoint study: its levels, less one for each attribute
 FEATURE_CELLS = 1_000_000_000
+SMALLEST_GROUP = 5  # people, of whom a file that is made to be passed on may speak
 BYTES = 32 * 10**9  # once decompressed
 #: A small file that unpacks to a huge one is refused long before it reaches `BYTES`.
 EXPANSION = 200

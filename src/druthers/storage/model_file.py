@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from druthers.core import limits
 from druthers.core.anchoring import AnchoredPosterior, with_anchor
 from druthers.core.answers import Anchoring, Answers, Pairs, Sets
 from druthers.core.arrays import Integers
@@ -15,13 +16,15 @@ from druthers.core.features import Features
 from druthers.core.posterior import Arrays, ContentShares, Fit, Posterior, flatten, unflatten
 from druthers.core.profiles import Attribute, Profiles
 from druthers.core.situations import Circumstance
+from druthers.core.wording import counted
 from druthers.data import ReadOptions
 from druthers.distributed.packed import Packed
 from druthers.distributed.parted import PartedAnswers, PartedPosterior
 from druthers.distributed.parts import Parts
 from druthers.distributed.tally import Tally
-from druthers.methods import POSTERIORS, posterior_class
+from druthers.methods import METHODS, POSTERIORS, posterior_class
 from druthers.storage.archive import damaged, read_archive, too_new, write_archive
+from druthers.storage.manifest import SHAPE, check_manifest
 from druthers.storage.record import Record, Settings
 
 _REMEMBERED = ("columns", "outcomes", "covariates", "where", "unranked", "sheet", "labels")
@@ -110,10 +113,11 @@ def _laid_out(record: Record, with_answers: bool) -> tuple[dict[str, Any], Array
 def read_model(path: Path) -> Record:
     manifest, arrays = read_archive(path)
     try:
-        if manifest["posterior"] not in POSTERIORS:
+        check_manifest(manifest)
+        if manifest["posterior"] not in POSTERIORS or manifest["settings"]["method"] not in METHODS:
             raise too_new(path, f"was fitted by the method {manifest['settings']['method']!r}")
         return _record(manifest, arrays)
-    except (AttributeError, IndexError, KeyError, TypeError, ValueError) as error:
+    except (IndexError, KeyError, TypeError, ValueError) as error:
         raise damaged(path) from error
 
 
@@ -129,7 +133,15 @@ def _without_people(record: Record) -> Record:
     # Notes about the input can quote a person's label.
     warnings = record.warnings_of_answers()
     record = replace(record, set_size=record.usual_set_size())
-    return replace(record, answers=nobody, user_features=None, notes=(), warnings=warnings)
+    # A group of a few gives their tastes away, and its name may be a person's.
+    fewest = min(limits.SMALLEST_GROUP, answers.people())
+    groups = {name: each for name, each in record.groups.items() if each.answers.people() >= fewest}
+    if left_out := len(record.groups) - len(groups):
+        count = counted(left_out, "group")
+        warnings += (f"Saved without {count} of fewer than {fewest} people.",)
+    return replace(
+        record, answers=nobody, user_features=None, notes=(), warnings=warnings, groups=groups
+    )
 
 
 def _record(manifest: dict[str, Any], arrays: Arrays) -> Record:
@@ -161,6 +173,8 @@ def _record(manifest: dict[str, Any], arrays: Arrays) -> Record:
         key: Features(_labels(table["labels"]), tuple(table["names"]), arrays[f"features/{key}"])
         for key, table in manifest["features"].items()
     }
+    if any(each.values.shape != (len(each.labels), len(each.names)) for each in features.values()):
+        raise ValueError("the features are of other labels")
     if embedders := [Embedder(**own) for own in manifest.get("embeddings", ())]:
         embeddings = tuple(Embedding(own, **group(own.kind)) for own in embedders)
         if any(len(own.vectors) != len(features["item"].labels) for own in embeddings):
@@ -178,6 +192,7 @@ def _record(manifest: dict[str, Any], arrays: Arrays) -> Record:
         raise ValueError("the posterior is about other items")
     fit = manifest["fit"]
     notes, shares = tuple(fit["notes"]), fit.get("content") and ContentShares(**fit["content"])
+    check_manifest(manifest["groups"], [SHAPE])
     groups = {
         own["name"]: _record(own, group(f"groups/{number}"))
         for number, own in enumerate(manifest["groups"])
@@ -223,8 +238,6 @@ def _group_of_same_size(item_answers: Integers, groups: dict[str, Record]) -> st
 
 
 def _labels(texts: list[str]) -> pd.Index:
-    if not isinstance(texts, list) or not set(map(type, texts)) <= {str}:
-        raise TypeError("labels are a list of texts")
     labels = pd.Index(texts, dtype=str)
     if not labels.is_unique:
         raise ValueError("a label is repeated")

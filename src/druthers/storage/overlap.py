@@ -4,6 +4,9 @@ import numpy as np
 import pandas as pd
 
 from druthers.core.answers import Answers
+from druthers.core.arrays import owners
+from druthers.data.anonymous import is_anonymous
+from druthers.data.repeats import hashed
 from druthers.storage.record import Record
 
 
@@ -20,18 +23,22 @@ def _counts(record: Record) -> "pd.Series[int]":
 
 
 def _hashed(answers: Answers) -> "pd.Series[int]":
-    users, items = _hash(answers.users), _hash(answers.items)
-    pairs, sets, direct = answers.pairs, answers.sets, answers.anchoring
-    shown = np.add.reduceat(_hash(items[sets.item], sets.group), sets.start[:-1])
+    """An update renumbers anonymous people and regroups ratings, and neither changes a hash."""
+    users, items = (
+        hashed(answers.users.where(~is_anonymous(answers.users), "")),
+        hashed(answers.items),
+    )
+    pairs, direct = answers.pairs, answers.anchoring
+    is_rated = answers.sets.are_ratings()
+    sets, rated = answers.sets.take(~is_rated), answers.sets.take(is_rated)
+    rated = rated.joined([rated, answers.idle_ratings])
+    shown = np.add.reduceat(hashed(items[sets.item], sets.group), sets.start[:-1])
+    question = owners(rated.start)
     hashes = [
-        _hash(users[pairs.user], items[pairs.a], items[pairs.b], pairs.outcome),
-        _hash(users[sets.user], shown),
-        _hash(users[direct.user], items[direct.item], direct.above),
+        hashed(users[pairs.user], items[pairs.a], items[pairs.b], pairs.outcome),
+        hashed(users[rated.user[question]], rated.scale[question], items[rated.item]),
+        hashed(users[sets.user], shown),
+        hashed(users[direct.user], items[direct.item], direct.above),
     ]
-    counts = np.concatenate([pairs.count, np.ones(len(sets) + len(direct), np.int64)])
-    return pd.Series(counts, np.concatenate(hashes))
-
-
-def _hash(*columns: np.ndarray | pd.Index) -> np.ndarray:
-    rows = pd.DataFrame(dict(enumerate(columns)))
-    return pd.util.hash_pandas_object(rows, index=False).to_numpy()
+    counts = [pairs.count, rated.times_rated, np.ones(len(sets) + len(direct), np.int64)]
+    return pd.Series(np.concatenate(counts), np.concatenate(hashes))

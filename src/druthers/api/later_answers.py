@@ -1,0 +1,194 @@
+"""Later answers, read in a model's own terms and joined to those that it has."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from druthers.core.answers import GRADES, Answers, Pairs
+from druthers.core.arrays import Integers
+from druthers.core.errors import InputError
+from druthers.core.notices import Code, code_of, excluding
+from druthers.core.wording import name_of
+from druthers.data import Reading, Source, read_answers, read_answers_by, spellings
+from druthers.data.anonymous import (
+    ANONYMOUS,
+    is_anonymous,
+    last_number,
+    numbered_after,
+    with_anonymous_apart,
+)
+from druthers.data.formats import rereadable
+from druthers.data.inputs import FeatureTable
+from druthers.data.labels import place_of
+from druthers.data.later_files import reopened
+from druthers.data.layouts import ratings, two_sides
+from druthers.data.merge import aligned, appended
+from druthers.data.options import DEFAULTS, OF_ATTRIBUTES, ReadKeywords, ReadOptions
+from druthers.data.rated import refuse_unplaced_ratings
+from druthers.data.repeats import copies, refuse_copies
+from druthers.data.situations import check_situated
+from druthers.distributed.cluster import Cluster
+from druthers.methods import METHODS
+from druthers.storage.record import Record
+
+
+def read_later(
+    record: Record, source: Source, given: ReadKeywords, cluster: Cluster | None
+) -> tuple[Record, Reading | None, dict[str, Reading]]:
+    """The record with the options to remember; the new answers; and those of each group."""
+    whole: Reading | None
+    parts: dict[str, Reading]
+    remembered = record.later(adds_levels=True)
+    # Seeing which of the remembered columns a folder has must not bring its rows here.
+    has_names = bool(remembered.columns or remembered.covariates)
+    shown = cluster.header(source) if cluster and has_names else source
+    with reopened(shown, "answers", remembered, given) as (opened, options):
+        _require_situated(record, options, name_of(source, "answers"))
+        if cluster:
+            whole, parts = cluster.read(opened if shown is source else source, options), {}
+        elif record.by is None:
+            whole, parts = read_answers(opened, options), {}
+        else:
+            with rereadable(opened) as again:
+                parts = read_answers_by(again, record.by, options)
+                alone = record.stands_for
+                whole = parts.get(alone) if alone else read_answers(again, options)
+    readings = list(parts.values()) if whole is None else [whole]
+    first = readings[0]
+    if record.is_start:
+        record = replace(record, layout=first.layout)
+    elif not (first.has_users or first.has_user_column or has_nameless(record.answers)):
+        raise InputError(
+            f"{name_of(source, 'answers')} does not say whose answers these are. "
+            "Add a user column, or name it with --column user=NAME."
+        )
+    if given.keys() - {"where", "sheet", "design", *OF_ATTRIBUTES}:
+        old, new = record.reading, options.lasting()
+        reading = replace(
+            new,
+            columns={**old.columns, **new.columns},
+            outcomes=new.outcomes or old.outcomes,
+            labels=new.labels or old.labels,
+            covariates=(*old.covariates, *new.covariates),
+        )
+        record = replace(record, reading=reading)
+    if first.dates and not record.reading.dates:
+        record = replace(record, reading=replace(record.reading, dates=first.dates))
+    whole = whole and _in_our_labels(whole, record, options)
+    return record, whole, {name: _in_our_labels(parts[name], record, options) for name in parts}
+
+
+def _in_our_labels(reading: Reading, record: Record, options: ReadOptions) -> Reading:
+    """People who were only numbered, as in a second wave of a form, are other people."""
+    answers = reading.answers
+    for prefix in ["", ANONYMOUS] if _is_numbered(reading) else [ANONYMOUS]:
+        if last_number(answers.users, prefix):
+            fits = [each.answers for each in (record, *record.groups.values())]
+            last = max(last_number(fit.users[fit.per_user() > 0], prefix) for fit in fits)
+            answers = numbered_after(answers, last, prefix)
+    answers = spellings.matched(answers, record.answers, options.labels, reading.layout)
+    return replace(reading, answers=answers)
+
+
+def _require_situated(record: Record, options: ReadOptions, source: str) -> None:
+    for name, role in record.later().situated():
+        # With no cluster, each answer is one of its own, as a live answer is.
+        if role == "cluster" or (name, role) in options.situated():
+            continue
+        raise InputError(
+            f"{source} has no column {name!r}, which holds the model's {role}. "
+            "Add it, with a value in every row."
+        )
+
+
+def one_known_pair(record: Record, source: Source | None) -> Pairs | None:
+    """A live answer: a frame of one row `user,a,b,outcome`, in the model's own labels.
+
+    The readers would give the same, in several times what the rest of the update takes.
+    """
+    if not isinstance(source, pd.DataFrame) or source.shape != (1, 4 + ("gain" in source)):
+        return None
+    answers, row = record.answers, dict(zip(source.columns, source.to_numpy()[0], strict=True))
+    user, a, b, outcome = cells = [row.get(name) for name in ("user", "a", "b", "outcome")]
+    if record.by is not None or record.reading != DEFAULTS or answers.covariate_names:
+        return None
+    if answers.profiles is not None:
+        return None
+    if answers.circumstances or two_sides.LAYOUT.name not in layouts_of(record):
+        return None
+    if not all(isinstance(cell, str) and cell for cell in cells) or outcome not in GRADES:
+        return None
+    offers_tie = answers.pairs.offers_tie.any()
+    found = [place_of(answers.users, user), place_of(answers.items, a), place_of(answers.items, b)]
+    if min(found) < 0 or a == b or (outcome == "tie" and not offers_tie):
+        return None
+    sided = len(layouts_of(record)) > 1 or answers.pairs.sided.any()
+    return Pairs.of(found[0], found[1:2], found[2:], GRADES[outcome], 1, offers_tie, sided)
+
+
+def joined_to(
+    record: Record, reading: Reading, repeats: bool
+) -> tuple[Answers, Integers, list[str]]:
+    """All the answers; the users whose answers have changed, ascending; and what to warn of."""
+    before, same_layout = record.answers.per_user(), reading.layout in layouts_of(record)
+    old, new, warnings = aligned(record.answers, reading.answers, same_layout, before > 0)
+    if not repeats:
+        refuse_copies(copies(old, new, _is_numbered(reading)))
+    if record.layout.startswith(ratings.LAYOUT.name):
+        refuse_unplaced_ratings(old, new)
+    both, notes = with_anonymous_apart(appended(old, new, repeats))
+    check_situated(both)
+    gave = [new.pairs.user, new.sets.user, new.idle_ratings.user, new.anchoring.user]
+    users = np.unique(np.concatenate([*gave, np.arange(len(old.users), len(both.users))]))
+    if notes:  # the user "" has handed everything on
+        nobody = place_of(both.users, "")
+        had_answers = nobody < len(before) and before[nobody] > 0
+        users = np.union1d(users, [nobody]) if had_answers else users[users != nobody]
+    return both, users.astype(np.int64), [*warnings, *notes, *said_of(reading, record)]
+
+
+def layouts_of(record: Record) -> list[str]:
+    return record.layout.split(" + ")
+
+
+def with_layout(record: Record, reading: Reading) -> Record:
+    names = f"{record.layout} + {reading.layout}".split(" + ")
+    return replace(record, layout=" + ".join(filter(None, dict.fromkeys(names))))
+
+
+def said_of(reading: Reading, record: Record) -> list[str]:
+    notes = [
+        note
+        for note in excluding(Code.EXAMPLE, reading.notes)
+        if code_of(note) is not Code.UNUSED_COLUMNS or note not in record.notes
+    ]
+    others = excluding(Code.ISLANDS, reading.warnings)  # the old answers may join them
+    return [*notes, *others]
+
+
+def with_background(record: Record, reading: Reading, tables: Sequence[FeatureTable]) -> Record:
+    """With a survey's new background answers among the user features, if those are used."""
+    new, old = reading.background, record.user_features
+    has_table = any(table.key == "user" and table.source is not None for table in tables)
+    if new is None or has_table or "user" not in METHODS[record.settings.method].features:
+        return record
+    if old is not None:
+        new = new.take(~new.labels.isin(old.labels))
+    if not len(new.labels):
+        return record
+    return replace(record, user_features=new if old is None else old.with_rows(new))
+
+
+def has_nameless(answers: Answers) -> bool:
+    return place_of(answers.users, "") >= 0
+
+
+def _is_numbered(reading: Reading) -> bool:
+    return Code.NUMBERED_PEOPLE in map(code_of, reading.notes)
+
+
+def needs_all_answers(reading: Reading) -> bool:
+    """People with no names are told from earlier ones by everyone's answers together."""
+    return _is_numbered(reading) or bool(is_anonymous(reading.answers.users).any())
