@@ -12,7 +12,7 @@ HELD = (
     "Answers were folded in since the last fit, and the population may not reflect them. "
     "The next update refits it."
 )
-_MOST_LAG = 0.01
+_MOST_LAG = 0.005
 _HALF_KNOWN = 5.0  # after so many answers, a person tells half of what they can of the population
 
 
