@@ -20,7 +20,7 @@ def wins(*pairs):
 @pytest.fixture
 def said(tmp_path):
     def on_loading(model, **options):
-        model.save(tmp_path / "m", **options)
+        model.save(tmp_path / "m", overwrite=True, **options)
         with warnings.catch_warnings(record=True, action="always") as caught:
             druthers.load(tmp_path / "m")
         return "\n".join(str(warning.message) for warning in caught)
@@ -47,7 +47,7 @@ def test_sides_that_were_left_out_are_told_after_a_refit(said):
     model = druthers.fit(answers.where(answers.a < answers.b, swapped))
     for later in (model, model.update(), model.without(["u1"])):
         assert "not randomised" in said(later)
-    assert said(model.update(answers)) == ""
+    assert said(model.update(answers, repeats=True)) == ""
 
 
 def test_a_group_is_named_and_groups_need_not_meet(said):

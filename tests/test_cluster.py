@@ -186,31 +186,29 @@ def later(answers, case):
     first, new = answers[answers.outcome != "tie"], answers[::7].copy()
     new.loc[new.index[::2], "user"] += "x"
     if case == "ties, people and items":
-        return first, new.replace("item3", "ITEM2"), {}, {}
+        return first, new.replace("item3", "novel"), {}, {"repeats": True}
     if case == "columns, weights and covariates":
         first = answers.assign(weight=1.0 + answers.user.str.len(), length=answers.index % 5)
-        new = new[new.outcome != "tie"].assign(weight=2.0, bold=lambda own: own.index % 2)
+        new = new[new.outcome != "tie"].assign(
+            weight=lambda own: 1.0 + own.user.str.len(), length=1, bold=lambda own: own.index % 2
+        )
         first, new = (own.rename(columns={"user": "pupil"}) for own in (first, new))
         options = {"columns": {"user": "pupil"}, "covariates": ["length"]}
-        return first, new, options, {"covariates": ["bold"]}
+        return first, new, options, {"covariates": ["bold"], "repeats": True}
     if case == "one side":
         return first, new.assign(outcome="a"), {}, {}
-    return first, first[first.user < "u2"], {}, {}
+    rated = druthers.simulate(40, 8, 6, kind="ratings").answers
+    return rated[1::2], rated[::2], {}, {}
 
 
 @pytest.mark.parametrize(
-    ("case", "said"),
-    [
-        ("ties, people and items", "differ from known ones only in letter case"),
-        ("columns, weights and covariates", "earlier answers have no column 'bold'"),
-        ("one side", "In the new answers: The same side won"),
-        ("given again", "repeat the model's own"),
-    ],
+    "case", ["ties, people and items", "columns, weights and covariates", "one side", "ratings"]
 )
 def test_an_update_on_workers_is_the_update_on_threads(
-    answers, client, tmp_path, no_gathering, case, said
+    answers, client, tmp_path, no_gathering, monkeypatch, case
 ):
     first, new, of_fit, of_update = later(answers, case)
+    monkeypatch.setattr("druthers.methods.hierarchical.start._MANY_ANSWERS", 0)
     model, folder = druthers.fit(first, **of_fit), written(new, tmp_path / "new", 1)
     results, heard = [], []
     for own in (None, client):
@@ -218,10 +216,19 @@ def test_an_update_on_workers_is_the_update_on_threads(
             results.append(model.update(folder, client=own, max_passes=3, **of_update))
         heard.append({str(w.message) for w in caught if w.category is druthers.DruthersWarning})
     assert heard[0] == heard[1]
-    assert any(said in warning for warning in heard[1])
+    assert any("no column 'bold'" in warning for warning in heard[1]) == ("covariates" in case)
     assert str(results[0]) == str(results[1])  # so they started from the same sites
     assert_frame_equal(results[0].effects(), results[1].effects(), atol=1e-6)
-    assert_same(*results, new.rename(columns={"pupil": "user"})[["user", "a", "b"]])
+    asked = new.rename(columns={"pupil": "user"})
+    assert_same(
+        *results,
+        asked.assign(a="item0", b="item1") if case == "ratings" else asked[["user", "a", "b"]],
+    )
+
+
+def test_workers_notice_answers_that_are_given_again(answers, parted, client, no_gathering):
+    with pytest.raises(druthers.InputError, match="in the model already"):
+        druthers.load(parted).update(answers[answers.user < "u2"][::-1], client=client)
 
 
 def test_parts_are_sent_to_workers_that_cannot_reach_the_file(

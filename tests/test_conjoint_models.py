@@ -83,7 +83,7 @@ def test_an_update_with_people_profiles_and_levels_is_like_a_fresh_fit(model):
 
 def test_one_answer_is_folded_in(model):
     one = TEST[:3].assign(user="new", price=[11, 12, 28], chosen=[0, 0, 1])
-    updated = model.update(one)
+    updated = model.update(one, refit=False)
     assert updated.evidence == model.evidence
     assert updated.predict(one)["p"].iloc[2] > model.predict(one)["p"].iloc[2]
 

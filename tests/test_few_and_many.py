@@ -68,3 +68,14 @@ def test_a_handful_of_grades_gives_wide_intervals_and_plain_thresholds(users, co
     table = model.ranking()
     assert (table["score_high"] - table["score_low"]).min() > 10
     assert model.effects()["high"].max() < 30
+
+
+def test_uneven_weights_widen_the_intervals_as_fewer_people_would():
+    """With a quarter of the people holding nearly all of the weight, the others hardly count."""
+    answers = druthers.simulate(200, 8, 12, seed=0).answers
+    is_heavy = answers["user"].str[1:].astype(int) < 50
+    weighted, quarter = (
+        druthers.fit(each, threads=1).ranking().eval("score_high - score_low").mean()
+        for each in (answers.assign(weight=np.where(is_heavy, 1000.0, 1.0)), answers[is_heavy])
+    )
+    assert weighted == pytest.approx(quarter, rel=0.2)

@@ -98,6 +98,6 @@ def test_the_command_and_its_refusals(answers, tmp_path, capsys):
     for wrong in ({}, {"user": "u3", "all_users": True}):
         with pytest.raises(druthers.InputError, match="one user, or --all-users"):
             model.explain.recommend(**wrong)
-    model.save(path, with_answers=False)
+    model.save(path, with_answers=False, overwrite=True)
     with pytest.raises(druthers.InputError, match="saved without its answers"):
         druthers.load(path).explain.recommend(all_users=True)

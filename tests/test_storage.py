@@ -212,3 +212,42 @@ def test_replacing_keeps_permissions_and_links(tmp_path):
         stream.write(b"new")
     assert link.is_symlink() and target.read_bytes() == b"new"
     assert target.stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"features": None},
+        {"items": ["same"] * 6},
+        {"users": None},
+        {"warnings": [None]},
+        {"covariate_names": ["one too many"], "weight_unit": "heavy"},
+        {"groups": [None]},
+    ],
+)
+def test_a_manifest_of_the_wrong_shape_is_damage(change, tmp_path):
+    path = tmp_path / "m.druthers"
+    with zipfile.ZipFile(FIXTURES / "format-3.druthers") as old, zipfile.ZipFile(path, "w") as new:
+        new.writestr("druthers.json", json.dumps(json.loads(old.read("druthers.json")) | change))
+        for name in old.namelist()[1:]:
+            new.writestr(name, old.read(name))
+    with pytest.raises(druthers.ModelFileError, match="damaged"):
+        druthers.load(path)
+
+
+def test_a_file_of_version_3_keeps_a_lone_rating_and_the_scale_of_weights(tmp_path):
+    (path := tmp_path / "m").write_bytes((FIXTURES / "format-3.druthers").read_bytes())
+    later = pd.DataFrame({"user": ["u29"], "item": "film5", "rating": 9, "weight": 3.0})
+    updated = druthers.load(FIXTURES / "format-3.druthers").update(later)
+    assert str(updated).startswith("176 answers, 30 people")
+    updated.save(path)  # which loses none of the ratings that are there
+    with pytest.raises(druthers.ModelFileError, match="1 answer"):
+        druthers.load(FIXTURES / "format-3.druthers").save(path)
+
+
+def test_a_shared_file_has_no_group_of_a_few_people(tmp_path):
+    answers = druthers.simulate(12, 4, 6).answers
+    answers["desk"] = np.where(answers["user"] == "u3", "Ann Lee", "the rest")
+    druthers.fit(answers, by="desk", threads=1).save(tmp_path / "m", with_answers=False)
+    with pytest.warns(druthers.DruthersWarning, match="without 1 group of fewer than 5"):
+        assert list(druthers.load(tmp_path / "m").groups) == ["the rest"]

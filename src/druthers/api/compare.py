@@ -129,7 +129,7 @@ def compare(
     given = [table.key for table in tables if table.is_given]
     usable = {key for method in own_settings for key in METHODS[method].features}
     whole = read_answers(answers, options)
-    spellings.matched(whole.answers, None, options.labels, whole.layout)
+    spellings.matched(whole, None, options.labels)
     inputs = match_inputs(answers, whole, options, tables, usable)
     warn(*whole.warnings, *idle(settings or {}, given))
     if inputs.side_warning and any(METHODS[method].learns_biases for method in own_settings):

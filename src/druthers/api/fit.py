@@ -130,7 +130,7 @@ def fit(
             whole = dask.read(answers, options)
         else:
             whole = read_answers(answers, options, may_be_blank)
-        spellings.matched(whole.answers, None, options.labels, whole.layout)
+        spellings.matched(whole, None, options.labels)
         if not chosen.takes_structure:
             whole = _unclustered(whole, method)
             parts = {name: _unclustered(part, method) for name, part in parts.items()}

@@ -58,7 +58,7 @@ def _share_that_is_new(old: Answers, both: Answers) -> float:
     """By answers or by people, whichever is more. A change of mind counts as one answer."""
     after = both.per_user()
     before = np.pad(old.per_user(), (0, len(after) - len(old.users)))
-    shares = [1.0 / after.sum()]
-    for worth in (lambda count: count, lambda count: count / (count + _HALF_KNOWN)):
-        shares.append(1.0 - (both.weight @ worth(before)) / (both.weight @ worth(after)))
-    return float(max(shares))
+    weight = both.weight
+    by_answers = (weight @ before) / (weight @ after)
+    known_before, known_after = (weight @ (each / (each + _HALF_KNOWN)) for each in (before, after))
+    return float(max(1.0 - by_answers, 1.0 - known_before / known_after, 1.0 / after.sum()))

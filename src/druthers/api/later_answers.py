@@ -88,7 +88,7 @@ def _in_our_labels(reading: Reading, record: Record, options: ReadOptions) -> Re
             fits = [each.answers for each in (record, *record.groups.values())]
             last = max(last_number(fit.users[fit.per_user() > 0], prefix) for fit in fits)
             answers = numbered_after(answers, last, prefix)
-    answers = spellings.matched(answers, record.answers, options.labels, reading.layout)
+    answers = spellings.matched(replace(reading, answers=answers), record.answers, options.labels)
     return replace(reading, answers=answers)
 
 

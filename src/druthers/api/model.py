@@ -329,10 +329,12 @@ class Model:
     ) -> "Model":
         """A new model that also has these answers, which may bring new people, items and levels.
 
-        One person's answers are folded in at once, with the population held fixed. More people's
-        are refitted, starting from this fit; `refit` forces either way. A large model with
-        contexts, clusters or times folds in anyone's, and its standings move too. With no answers,
-        the fit goes on from where it stopped. A feature table replaces the old one, but one with
+        It is what one fit to all the answers gives. One person's few answers are folded in at
+        once, and others are refitted; `refit` forces either way. Answers that the model already
+        has are refused, unless they are real `repeats`. With no answers, the fit goes on from
+        where it stopped.
+
+        A feature table replaces the old one, but one with
         texts, pictures or vectors may also hold just the new items. The other options
         are those of `fit`, whose choices are remembered. With `workers` or a `client`, it refits.
         """

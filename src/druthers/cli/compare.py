@@ -54,6 +54,7 @@ def run(
     unranked: options.UnrankedOption = None,
     sheet: options.SheetOption = None,
     dates: options.DatesOption = None,
+    labels: options.LabelsOption = None,
     design: options.DesignOption = None,
     attributes: options.AttributeOption = None,
     increasing: options.IncreasingOption = None,
@@ -89,7 +90,7 @@ def run(
             max_passes=max_passes,
             progress=lambda fold, method: reword(f"Fold {fold} of {folds}: {method}"),
             **options.read_keywords(
-                columns, where, sheet, outcomes, unranked, covariates, design, dates
+                columns, where, sheet, outcomes, unranked, covariates, design, dates, labels
             )
             | options.attribute_keywords(attributes, increasing, decreasing, categorical),
         )

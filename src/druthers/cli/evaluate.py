@@ -39,6 +39,7 @@ def run(
     unranked: options.UnrankedOption = None,
     sheet: options.SheetOption = None,
     dates: options.DatesOption = None,
+    labels: options.LabelsOption = None,
     design: options.DesignOption = None,
     form: options.FormatOption = Format.TABLE,
 ) -> None:
@@ -55,7 +56,7 @@ def run(
             new_items=new_items,
             item_features=item_features,
             **options.read_keywords(
-                columns, where, sheet, outcomes, unranked, design=design, dates=dates
+                columns, where, sheet, outcomes, unranked, design=design, dates=dates, labels=labels
             ),
         )
     figures = {name: value for name, value in vars(evaluation).items() if name != "calibration"}

@@ -36,13 +36,14 @@ def run(
     where: options.WhereOption = None,
     sheet: options.SheetOption = None,
     dates: options.DatesOption = None,
+    labels: options.LabelsOption = None,
     form: options.FormatOption = Format.TABLE,
 ) -> None:
     """Give the chance that each person picks a or b, or each member of a set.
 
     An unknown or empty user is a new person from the population.
     """
-    reading = options.read_keywords(columns, where, sheet, dates=dates)
+    reading = options.read_keywords(columns, where, sheet, dates=dates, labels=labels)
     with working("Predicting"):
         fitted = druthers.load(model)
         chances = fitted.predict(

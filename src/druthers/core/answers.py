@@ -170,13 +170,19 @@ class Sets:
     def take(self, chosen: Integers | Flags) -> Self:
         questions = np.arange(len(self))[chosen]
         shown = spans(self.start, questions)
+
+        def optional(column: np.ndarray, places: Integers) -> np.ndarray:
+            return column[places] if column.size else column
+
         return type(self)(
             self.user[questions],
             starts(np.diff(self.start)[questions]),
             self.item[shown],
             self.group[shown],
-            *(each[questions] if each.size else each for each in (self.verdict, self.scale)),
-            *(each[shown] if each.size else each for each in (self.rating, self.times_rated)),
+            optional(self.verdict, questions),
+            optional(self.scale, questions),
+            optional(self.rating, shown),
+            optional(self.times_rated, shown),
         )
 
     def by_user(self) -> Self:

@@ -15,7 +15,7 @@ ANONYMOUS = "anonymous "
 
 
 def is_anonymous(users: pd.Index) -> Flags:
-    return np.asarray(users.str.fullmatch(f"(?:{ANONYMOUS}[0-9]+)?"))
+    return np.asarray(users.astype(str).str.fullmatch(f"(?:{ANONYMOUS}[0-9]+)?"))
 
 
 def last_number(users: pd.Index, prefix: str) -> int:

@@ -46,7 +46,9 @@ def reopened(
             covariates=[name for name in remembered.covariates if heading(name) in present],
         )
         columns |= {heading(role): name for role, name in given.get("columns", {}).items()}
-        yield source, replace(replace(applicable, **given), columns=columns)
+        told = replace(applicable, **given)
+        covariates = [*applicable.covariates, *told.covariates]
+        yield source, replace(told, columns=columns, covariates=covariates)
 
 
 def read_known_pairs(

@@ -6,8 +6,10 @@ from druthers.core.answers import Answers, Sets
 from druthers.core.features import Features
 from druthers.data import checks, conjoint
 from druthers.data.indexing import Part, index
-from druthers.data.layouts import anchors
 from druthers.data.options import ReadOptions
+
+#: Layouts whose items a program has told apart, by identifiers or as whole texts, as a survey has.
+_EXACT = {"All Our Ideas", "Tournesol", "chosen and rejected", "PrefLib"}
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class Reading:
     dates: str | None = None  # the order in which days and months were read
     background: Features | None = None  # of the people, if a survey's export has any
     has_user_column: bool = False  # even if it is empty, as when a voter was logged out
+    has_exact_labels: bool = False  # a program wrote them, so look-alikes are different
 
     def is_empty(self, options: ReadOptions) -> bool:
         """Ratings that say nothing alone may join a model's earlier ones."""
@@ -52,7 +55,6 @@ def reading_of(
     warnings = (
         *checks.warnings_about(answers),
         *parts[0].warnings,
-        *anchors.warnings_about(answers, options),
     )
     table, criterion = parts[0].table, None
     if table.has("criterion") and len(table):
@@ -67,5 +69,6 @@ def reading_of(
         as_shown,
         parts[0].adds_none,
         parts[0].dates,
+        has_exact_labels="answered_at" in table.headings or not _EXACT.isdisjoint(names),
         has_user_column="user" in table.roles,
     )

@@ -169,7 +169,8 @@ class _Counts(NamedTuple):
 
     def sizes(self) -> tuple[Floats, Floats]:
         """Of each setting."""
-        return np.bincount(self.setting, self.old), np.bincount(self.setting, self.new)
+        old, new = (np.bincount(self.setting, counts).astype(float) for counts in self[:2])
+        return old, new
 
     def matches(self) -> float:
         """How many pairs of an old and a new token are equal."""
@@ -217,7 +218,7 @@ def _excess(old: Tokens, new: Tokens, least: float) -> int:
     agreeing = answers.chance_matches()
     asked = questions.chance_matches().sum()
     disagreeing = asked - agreeing.sum()
-    variance = agreeing @ ((old_size + new_size) ** 2 / (2.0 * old_size * new_size))
+    variance = float(agreeing @ ((old_size + new_size) ** 2 / (2.0 * old_size * new_size)))
 
     # A questionnaire never repeats itself, so see too how often strangers' questions match.
     among_strangers = _with_strangers(old, new, "question", questions)

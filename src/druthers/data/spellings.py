@@ -4,6 +4,7 @@
 """
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -15,10 +16,11 @@ from druthers.data.labels import spelling_keys
 from druthers.data.options import ReadOptions
 from druthers.data.table import Column, Table, index_labels, same_labels
 
+if TYPE_CHECKING:
+    from druthers.data.reading import Reading
+
 #: What R, pandas, spreadsheets and databases write in an empty cell. "None" is too often a name.
 _MISSING = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N")
-#: Layouts whose items a program has told apart, by identifiers or as whole texts.
-_EXACT = ("All Our Ideas", "Tournesol", "chosen and rejected", "PrefLib")
 
 
 def _keys(labels: pd.Index) -> pd.Index:
@@ -51,7 +53,8 @@ def as_known(labels: pd.Index, known: pd.Index) -> pd.Index:
     found = np.where(new_keys.duplicated(keep=False), -1, keys[is_sole].get_indexer(new_keys))
     texts = labels.to_numpy(object, copy=True)
     texts[np.flatnonzero(is_new)[found >= 0]] = free[is_sole][found[found >= 0]]
-    return pd.Index(texts, dtype=str)
+    spelled: pd.Index = pd.Index(texts, dtype=str)
+    return spelled
 
 
 def tidied(table: Table, options: ReadOptions, notes: list[str]) -> Table:
@@ -75,9 +78,10 @@ def tidied(table: Table, options: ReadOptions, notes: list[str]) -> Table:
     return table.leave_out(itself, "comparing an item with itself", notes)
 
 
-def matched(new: Answers, known: Answers | None, labels: str | None, layout: str = "") -> Answers:
+def matched(reading: "Reading", known: Answers | None, labels: str | None) -> Answers:
     """Refuse doubtful labels among those not `known`. With "tidy", they take the known spelling."""
-    if labels == "exact" or (labels is None and layout in _EXACT):
+    new = reading.answers
+    if labels == "exact" or (labels is None and reading.has_exact_labels):
         return new
     users, items = (new.users[:0], new.items[:0]) if known is None else (known.users, known.items)
     new = replace(new, users=_matched(new.users, users, "users", labels == "tidy"))

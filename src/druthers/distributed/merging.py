@@ -112,7 +112,7 @@ class Merge:
             )
             had_ties = old.tally.offers_tie
             # If the model kept its sides, all are judged together, as in one fit.
-            keeps_sides = sides.any() or not judge_sides(new.tally.sides)[1]
+            keeps_sides = bool(sides.any()) or not judge_sides(new.tally.sides)[1]
             before = replace(before, gains_ties=new.tally.offers_tie and not had_ties)
             after = _Recast(new.labels.covariate_names, keeps_sides, had_ties, same_layout)
             sides = np.pad(sides, ((0, 0), (0, len(both.items) - len(old.items))))

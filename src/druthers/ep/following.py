@@ -35,6 +35,7 @@ def newton_step(root: Floats, before: Pull, after: Pull) -> tuple[Floats, Floats
     met = np.union1d(before.items, after.items)
     slope, curvature = (new - old for new, old in zip(after.on(met), before.on(met), strict=True))
     rows = root[met] - root.mean(axis=0)
+    moved: Integers
     if len(root) <= FEW_ITEMS:
         moved, cross = np.arange(len(root)), root @ rows.T
         covariance = rows @ rows.T

@@ -13,13 +13,13 @@ from druthers.api.rank import LEVEL, rank
 from druthers.api.study import user_features_of
 from druthers.api.support import may_be_chance
 from druthers.core.errors import DruthersError, InputError
+from druthers.core.limits import SMALLEST_GROUP
 from druthers.core.notices import Code, excluding
 from druthers.core.situations import columns_of
 from druthers.data.anonymous import is_anonymous
 from druthers.report import privacy, small_groups
 from druthers.report.brief import USUAL, Brief
 from druthers.report.calibration import Check, held_out_check
-from druthers.report.privacy import FEWEST
 from druthers.storage.record import Record
 
 TOP = 3
@@ -95,8 +95,10 @@ class Findings:
         table = table[table["user"].isin(self.respondents.index)]
         if self.brief.name_people:
             return table
-        if len(self.respondents) < FEWEST:
-            raise WithheldError(f"With under {FEWEST} respondents, numbers would hide nobody.")
+        if len(self.respondents) < SMALLEST_GROUP:
+            raise WithheldError(
+                f"With under {SMALLEST_GROUP} respondents, numbers would hide nobody."
+            )
         numbers = privacy.pseudonyms(self.record, self.respondents.index)
         return table.assign(user=table["user"].map(numbers))
 
@@ -159,7 +161,9 @@ class Findings:
     def banner_on(self, scale: str) -> pd.DataFrame:
         self.maxdiff.require_sample("a banner")
         if not (features := self.splits.features).names:
-            raise WithheldError(f"No user feature has two groups of {FEWEST} people or more.")
+            raise WithheldError(
+                f"No user feature has two groups of {SMALLEST_GROUP} people or more."
+            )
         named = features.columns if self.brief.features else None
         return self.explain.banner(named, user_features=features, scale=scale)
 
@@ -274,7 +278,7 @@ class Findings:
     @cached_property
     def large_segments(self) -> pd.DataFrame:
         """Those that are shown."""
-        return self.segments[self.segments["people"] >= min(FEWEST, self.people)]
+        return self.segments[self.segments["people"] >= min(SMALLEST_GROUP, self.people)]
 
     @property
     def doubt_of_count(self) -> str:

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from druthers.core.arrays import Floats
+from druthers.core.limits import SMALLEST_GROUP
 from druthers.core.wording import quoted
 from druthers.storage.record import Record
 
-FEWEST = 5  # people in a group that is shown
 EMAIL = r"[\w.%+-]+@[\w.-]+\.[A-Za-z]{2,}"
 _WITHHELD = "(withheld)"
 #: As `repr` writes a text. It only looks ahead, so that a stray quotation mark hides no other.
@@ -37,7 +37,7 @@ def shared_weights(weight: Floats) -> Floats:
     current = members = 0
     remaining = len(weight)
     for at, count in enumerate(counts):
-        if members >= FEWEST and remaining >= FEWEST:
+        if members >= SMALLEST_GROUP and remaining >= SMALLEST_GROUP:
             current += 1
             members = 0
         classes[at] = current

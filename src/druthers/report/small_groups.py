@@ -14,8 +14,9 @@ from druthers.api.boards import Boards
 from druthers.api.contexts import HUMAN
 from druthers.core.arrays import Flags, Integers
 from druthers.core.features import EQUALS, Features
+from druthers.core.limits import SMALLEST_GROUP
 from druthers.data.labels import heading
-from druthers.report.privacy import EMAIL, FEWEST
+from druthers.report.privacy import EMAIL
 from druthers.storage.record import Record
 
 _MOST_FEATURES = 300  # more than any table takes
@@ -44,7 +45,7 @@ def safe_splits(features: Features, users: pd.Index, random: np.random.Generator
     names, groups, small = {}, {}, {}
     for column in strata.feature_columns(features)[:_MOST_FEATURES]:
         names[column], group = strata.strata(features, column, users)
-        small[column] = (group >= 0) & (np.bincount(group + 1)[group + 1] < FEWEST)
+        small[column] = (group >= 0) & (np.bincount(group + 1)[group + 1] < SMALLEST_GROUP)
         groups[column] = np.where(small[column], -1, group)
     reduced = [column for column in groups if small[column].any()]
     wholes = [np.zeros(len(users), np.int64), *groups.values()]
@@ -81,10 +82,10 @@ def _hide_more(
     for outer in np.unique(whole[is_small & (whole >= 0)]):
         inside = whole == outer
         subtracted = inside & (group >= 0) & ~np.isin(group, group[~inside])
-        lacking = FEWEST - np.count_nonzero(inside & ~subtracted)
+        lacking = SMALLEST_GROUP - np.count_nonzero(inside & ~subtracted)
         if lacking > 0 and subtracted.any():
             largest = np.flatnonzero(group == np.bincount(group[subtracted]).argmax())
-            can_spare = len(largest) - lacking >= FEWEST
+            can_spare = len(largest) - lacking >= SMALLEST_GROUP
             group[random.choice(largest, lacking, replace=False) if can_spare else largest] = -1
             return True
     return False
@@ -126,14 +127,14 @@ def _are_small(column: str, people: Mapping[str, pd.Index], answers: Integers) -
     def count_among(chosen: Flags) -> int:
         return len({user for name in names[chosen] for user in people[name]})
 
-    is_small = np.asarray(names.str.contains(EMAIL), np.bool_) & (counts < FEWEST)
+    is_small = np.asarray(names.str.contains(EMAIL), np.bool_) & (counts < SMALLEST_GROUP)
     if any(heading(name) in HUMAN for name in names):
         return is_small
-    everyone = FEWEST
+    everyone = SMALLEST_GROUP
     if not _PERSON.fullmatch(heading(column)):
         everyone = count_among(np.ones(len(names), np.bool_))
-    is_small |= counts < min(FEWEST, everyone)
+    is_small |= counts < min(SMALLEST_GROUP, everyone)
     is_telling = answers[is_small].sum() > _TELLING * answers.sum()
-    if is_telling and count_among(is_small) < FEWEST and not is_small.all():
+    if is_telling and count_among(is_small) < SMALLEST_GROUP and not is_small.all():
         is_small[np.where(is_small, np.inf, answers).argmin()] = True  # or subtraction would tell
     return is_small

@@ -8,9 +8,9 @@ import pandas as pd
 from druthers.api.boards import date_text
 from druthers.api.rank import Where, rank
 from druthers.core.errors import InputError
+from druthers.core.limits import SMALLEST_GROUP
 from druthers.core.wording import counted
 from druthers.report.findings import Findings, WithheldError
-from druthers.report.privacy import FEWEST
 from druthers.report.summary import Line
 from druthers.report.text import percent, quoted
 
@@ -26,7 +26,7 @@ class BoardFindings(Findings):
         kept = table[~table[column].isin(self.small_contexts)]
         if kept.empty and not table.empty:
             raise WithheldError(
-                f"The contexts are left out, as they stand for under {FEWEST} people. "
+                f"The contexts are left out, as they stand for under {SMALLEST_GROUP} people. "
                 "--name-people shows them."
             )
         return kept

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from druthers.api.support import is_scant
+from druthers.core.limits import SMALLEST_GROUP
 from druthers.core.wording import counted, some
 from druthers.report.findings import Findings
-from druthers.report.privacy import FEWEST
 from druthers.report.text import joined, percent, quoted
 
 _SURE, _LIKELY, _POSSIBLE = 0.95, 0.75, 0.1  # chances of being first
@@ -75,20 +75,21 @@ def notes(found: Findings) -> Iterator[str]:
     yield from workloads(found)
     yield from small_groups(found)
     if found.has("segments") and (small := len(found.segments) - len(found.large_segments)):
-        yield f"Left out {counted(small, 'segment')} of under {FEWEST} people."
+        yield f"Left out {counted(small, 'segment')} of under {SMALLEST_GROUP} people."
 
 
 def small_groups(found: Findings) -> Iterator[str]:
     if found.has("splits") and found.splits.reduced:
         yield (
-            f"Groups of under {FEWEST} people are left out of {some(found.splits.reduced, 12)}. "
-            "So are a few people of a larger group, where subtraction would give the others away."
+            f"Groups of under {SMALLEST_GROUP} people are left out of "
+            f"{some(found.splits.reduced, 12)}. So are a few people of a larger group, where "
+            "subtraction would give the others away."
         )
     values = {"context": found.small_contexts, f"{found.record.by!r} group": found.small_parts}
     for what in (what for what in values if values[what]):
         yield (
             f"Left out {counted(len(values[what]), what)}, so that nothing is shown of under "
-            f"{FEWEST} people. Their answers count overall, and --name-people shows them."
+            f"{SMALLEST_GROUP} people. Their answers count overall, and --name-people shows them."
         )
 
 

@@ -13,6 +13,7 @@ from druthers.analysis.insight.sample import effective
 from druthers.api.rank import LEVEL
 from druthers.core import limits
 from druthers.core.errors import DruthersError
+from druthers.core.limits import SMALLEST_GROUP
 from druthers.data.respondents import natural_order
 from druthers.report import excel, privacy, study, summary
 from druthers.report.brief import Brief
@@ -275,7 +276,7 @@ def _people(
 def _about_people(found: Findings) -> list[str]:
     note = (
         "People are numbered at random, and the numbers are not their IDs. A weight that under "
-        f"{privacy.FEWEST} of them have is averaged with the nearest."
+        f"{SMALLEST_GROUP} of them have is averaged with the nearest."
     )
     return [] if found.brief.name_people else [note]
 

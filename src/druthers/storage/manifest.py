@@ -23,12 +23,12 @@ SHAPE: dict[str, Any] = {
 }
 
 
-def check_manifest(value: object, shape: Any = SHAPE) -> None:
+def check_manifest(value: Any, shape: Any = SHAPE) -> None:
     """Raises `TypeError`."""
     kind = type(shape) if isinstance(shape, list | dict) else shape
     if not isinstance(value, kind):
         raise TypeError(f"{value!r} is no {kind}")
-    if isinstance(shape, dict):
+    if isinstance(shape, dict) and isinstance(value, dict):
         for key in shape.keys() & value.keys():
             check_manifest(value[key], shape[key])
     elif isinstance(shape, list):

@@ -67,7 +67,7 @@ def score_pairs(posterior: Posterior, pairs: Pairs, sets: Sets | None = None) ->
     gaps = (calibration["predicted"] - calibration["observed"]).abs()
     answers = calibration["answers"]
     return Evaluation(
-        answers=round(count.sum()),
+        answers=round(count.sum() + (sets.answers() - 1).sum()),
         error=error,
         log_loss=log_loss,
         log_loss_bits=log_loss / float(np.log(2.0)),

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from druthers.core.answers import Answers, Verdict
+from druthers.core.answers import Verdict
 from druthers.core.arrays import Floats, Integers
 from druthers.core.wording import counted, quoted, some
 from druthers.data.labels import heading, value_key
@@ -46,16 +46,6 @@ _REMEDY = (
 
 def can_anchor(layout: Layout) -> bool:
     return any(name in layout.name for name in _OF_MAX_DIFF)
-
-
-def warnings_about(answers: Answers, options: ReadOptions) -> list[str]:
-    """Tick boxes are often saved as a mark or nothing."""
-    if options.is_later or not len(answers.anchoring) or not answers.anchoring.above.all():
-        return []
-    return [
-        "No anchoring answer is a no, since an empty cell counts as not asked. If it means not "
-        "important, use --outcome =below."
-    ]
 
 
 def _split(options: ReadOptions) -> tuple[ReadOptions, dict[str, int]]:

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from druthers.core.answers import design_effect
 from druthers.core.arrays import NO_MATRIX, Floats
 from druthers.core.linalg import symmetric_root
 from druthers.core.posterior import Fit, Population
@@ -38,6 +37,7 @@ from druthers.methods.hierarchical.uncertainty import (
     mean_root,
     prior_uncertainty,
     spread_uncertainty,
+    with_design_effect,
     with_deviations,
 )
 from druthers.methods.problem import Problem
@@ -81,7 +81,7 @@ def fit(
             likelihood, pull = with_deviations(model.scales, last, backend, root)
             scales = spread_uncertainty(last), prior_uncertainty(last, root, constants.vague_width)
             root = np.hstack([root, root @ (root.T @ pull), *scales])
-            root *= np.sqrt(design_effect(summary.weight))
+            root = with_design_effect(root, last.point.broadcast.prior.mean, summary.weight)
         broadcast = last.point.broadcast
         squares = np.sum(list(backend.map(_taste_squares)), axis=0) / summary.weight.sum()
         population = _population(model, broadcast, squares, root)

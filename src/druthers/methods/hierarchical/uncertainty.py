@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from druthers.core.answers import design_effect
 from druthers.core.arrays import Floats
 from druthers.core.likelihoods import Likelihood
 from druthers.core.linalg import DRAWS, conjugate_gradients, symmetric_root
@@ -102,6 +103,17 @@ def spread_uncertainty(last: Pass[Point]) -> Floats:
     seen = prior.residual**2 @ sums.squared_curvature + sums.certainty[1].sum()
     deviation = personal / (1.0 + personal) / np.sqrt(2.0 * seen + 4.0)
     return np.asarray(deviation * (prior.mean - prior.mean.mean())[:, None])
+
+
+def with_design_effect(root: Floats, mean: Floats, weight: Floats) -> Floats:
+    """What weighted answers add to μ's precision is divided by the weights' design effect."""
+    if (effect := design_effect(weight)) <= 1.0:
+        return root
+    level = root.mean(axis=0)
+    variance = np.square(root - level).sum(axis=1)
+    priors_share = (variance / (mean.var() + variance.mean())).clip(0.0, 1.0)
+    precision = priors_share + (1.0 - priors_share) / effect
+    return np.asarray(level + (root - level) / np.sqrt(precision)[:, None])
 
 
 def noise_uncertainty(last: Pass[Point], mean: Floats) -> Floats:

@@ -64,10 +64,6 @@ def option(role: str, table: Table, positions: Iterable[int]) -> str:
     return "--column " + shlex.quote(f"{role}={value}")
 
 
-def readable(table: Table) -> list[int]:
-    return table.readable()
-
-
 def further_headings(table: Table) -> Flags:
     """The rows under a Qualtrics header that hold the questions' titles and their IDs."""
     if "responseid" not in table.headings:
