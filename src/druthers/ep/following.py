@@ -11,7 +11,7 @@ import numpy as np
 from druthers.core.arrays import Floats, Integers
 from druthers.core.linalg import FEW_ITEMS
 
-#: In utility. After a longer step, other people's sites and the items' loadings would move too.
+#: In deviations. After a longer step, other people's sites and the items' loadings would move too.
 _LONGEST_STEP = 1.0
 
 
@@ -48,4 +48,5 @@ def newton_step(root: Floats, before: Pull, after: Pull) -> tuple[Floats, Floats
     step, root = np.zeros(len(root)), root.copy()
     step[moved] = cross @ damped[:, 0]
     root[moved] -= 0.5 * cross @ damped[:, 1:]  # to first order, Ψ becomes (Ψ⁻¹ + ΔG)⁻¹
-    return (step, root) if np.abs(step).max() < _LONGEST_STEP else None
+    is_short = np.square(step[met] - step.mean()) <= _LONGEST_STEP**2 * covariance.diagonal()
+    return (step, root) if is_short.all() else None

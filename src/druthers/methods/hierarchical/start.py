@@ -25,7 +25,7 @@ _LONGEST_STRIDE, _BATCH_PASSES = 16, 7
 _FOR_EACH_ITEM = ("columns", "item_residual", "variance")
 # A factor that has been switched off stays off, however much later answers support it. So once
 # the answers have grown by this much since the factors were last started, they start afresh.
-_MOST_GROWTH = 1.5
+_MOST_GROWTH = 1.05
 # Where an ascent ends depends a little on where it began. With fewer answers that shows in the
 # results, and a cold start is quick.
 _MANY_ANSWERS = 100_000
