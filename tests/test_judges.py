@@ -1,13 +1,16 @@
 """A sort goes on only with the judge that began it, says how it read it, and takes it along."""
 
+import operator
 import os
 import shlex
 import signal
 import subprocess
 import sys
+from dataclasses import asdict, make_dataclass
 from functools import lru_cache, partial
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pandas as pd
 import pytest
@@ -56,7 +59,48 @@ def of_table(table):
     return lambda a, b: table[a] > table[b]
 
 
+def by(key):
+    return lambda a, b: "a" if key(a) > key(b) else "b"
+
+
+def passing_on(settings, how):
+    return lambda a, b: how(settings)
+
+
+def inheriting(sign):
+    class Base:
+        @property
+        def sign(self):
+            return sign
+
+        def __call__(self, a, b):
+            return self.sign
+
+    class Derived(Base):
+        def __call__(self, a, b):
+            return super().__call__(a, b)
+
+    return Derived()
+
+
+Score = make_dataclass("Score", ["value"])
+Score.__module__ = __name__
+
 JUDGES = {
+    "built-in method": lambda sign: by({"p": sign, "q": 0}.get),
+    "getter": lambda sign: by(operator.itemgetter(min(sign, 0))),
+    "items named as replies": lambda sign: (
+        lambda a, b, scores={"a": 1, "p": sign, "q": 0}: "a" if scores[a] > scores[b] else "b"
+    ),
+    "unpacked": lambda sign: (
+        lambda a, b, how={"model": "m", "sign": sign}: how["model"] and dict(**how)
+    ),
+    "dataclass": lambda sign: passing_on(Score(sign), asdict),
+    "namespace": lambda sign: passing_on(SimpleNamespace(sign=sign), str),
+    "objects in a table": lambda sign: passing_on([Score(sign)], str),
+    "functions in a table": lambda sign: passing_on([lambda: sign], len),
+    "inherited property": inheriting,
+    "wrapped by a library": lambda sign: Mock(side_effect=lambda a, b: earlier(a, b, sign)),
     "code": lambda sign: (lambda a, b: a < b) if sign > 0 else (lambda a, b: a > b),
     "closure": lambda sign: lambda a, b: earlier(a, b, sign),
     "default": lambda sign: lambda a, b, sign=sign: earlier(a, b, sign),
@@ -138,6 +182,14 @@ def test_a_command_is_known_by_its_words_and_scripts_but_not_by_its_log(capsys):
     assert [run("sh ./judge.sh log"), run("sh judge.sh log --fast")] == [0, 1]
     Path("judge.sh").write_text("echo 1")
     assert [run("sh judge.sh log"), run("sh judge.sh log", "--same-judge")] == [1, 0]
+
+
+@pytest.mark.parametrize("words", [["-m", "judge"], ["-c", "run judge.py"], ["@judge.py"]])
+def test_a_script_is_found_in_a_module_or_a_shells_words(words):
+    Path("judge.py").write_text("print('a')")
+    before = (judge := Command([sys.executable, *words], [], 1)).traits()
+    Path("judge.py").write_text("print('b')")
+    assert judge.traits() != before
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from functools import cache
+from itertools import pairwise
 from typing import IO, Any, SupportsFloat
 
 import numpy as np
@@ -151,8 +152,15 @@ class Command(Judge):
         self._is_abandoned = False
 
     def traits(self) -> Traits:
-        words = [shutil.which(self._words[0]) or "", *self._words[1:]]
-        return {f"word {at}": file_or_word(word) for at, word in enumerate(words)}
+        words = [shutil.which(self._words[0]) or ""]
+        for before, word in pairwise(self._words):
+            # As in `sh -c "python judge.py"`, and `python -m judge`.
+            words += word.split() if before == "-c" else [word]
+            words += [f"{word.replace('.', '/')}.py"] * (before == "-m")
+        traits: Traits = {}
+        for at, word in enumerate(words):
+            traits |= file_or_word(f"word {at}", word)
+        return traits
 
     def __call__(self, a: int, b: int) -> str:
         first, second = self._rows[a], self._rows[b]
