@@ -62,6 +62,20 @@ def test_a_fit_that_was_never_saved_does_not_replace_its_update():
     refused(older, OTHER)
 
 
+def test_a_fit_does_not_replace_a_fuller_one_that_was_saved_since():
+    older = fit()
+    fit(pd.concat([VOTES, batch("x")])).save(OTHER)
+    refused(older, OTHER)
+
+
+def test_a_fit_to_fewer_rows_replaces_each_file_of_the_last_run():
+    shutil.copy(MODEL, OTHER)
+    fresh = fit(VOTES[VOTES["user"] != "u1"])
+    for path in (OTHER, MODEL):
+        fresh.save(path)
+        assert "u1" not in druthers.load(path).users
+
+
 def test_a_stale_model_does_not_bring_back_someone_who_was_removed():
     stale = druthers.load(MODEL).update(batch("x"))
     druthers.load(MODEL).without(["u1"]).save(MODEL)

@@ -99,6 +99,21 @@ def test_numbers_follow_no_order_of_labels_and_keep_their_scores(model, tmp_path
     assert f">{numbers[NAMES[0]]}</td>" in sent(model, tmp_path / "r.html")
 
 
+@pytest.mark.parametrize("boss", [NAMES[7], "hush@example.org"])
+def test_a_group_is_not_named_after_a_person(model, boss, tmp_path):
+    people = pd.DataFrame({"user": NAMES, "boss": [boss, "nobody"] * 20})
+    text = sent(model, tmp_path / "r.html", user_features=people)
+    assert "hush" not in text.lower()
+    assert "Person 1" in text
+
+
+def test_a_small_group_does_not_mark_a_segment():
+    users = pd.Index(NAMES[:6])
+    values = np.c_[np.arange(6) < 1, np.arange(6) >= 1, [1, 2, *[np.nan] * 4], np.arange(6)]
+    features = Features(users, ("team=board", "team=works", "pay", "age"), values)
+    assert small_groups.without_small(features, users).names == ("team=works", "age")
+
+
 def shown(**columns):
     """How many people each group that is shown has."""
     table = pd.get_dummies(pd.DataFrame(columns), prefix_sep="=", dtype=float)

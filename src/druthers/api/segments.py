@@ -17,13 +17,12 @@ from druthers.analysis.insight.segments import (
 )
 from druthers.api.item_analyses import ItemAnalyses, stacked
 from druthers.api.rank import rank
-from druthers.api.study import user_features_of
+from druthers.api.study import PeopleTable, user_features_of
 from druthers.core import limits
 from druthers.core.arguments import one_of, optional_count, whole_number
 from druthers.core.errors import InputError
 from druthers.core.notices import warn
 from druthers.core.wording import counted
-from druthers.data import Source
 
 BY_SEGMENT = "part-worths or shares with --feature COLUMN, or respondents for a table to cluster"
 
@@ -36,7 +35,7 @@ class SegmentAnalyses(ItemAnalyses):
         n: int | None = None,
         *,
         features: str | Sequence[str] | None = None,
-        user_features: Source | None = None,
+        user_features: PeopleTable | None = None,
     ) -> pd.DataFrame:
         """`segment,people,share,marks,likes,dislikes`; with no `n`, one row unless the answers
         support more.

@@ -13,6 +13,7 @@ from druthers.api.rank import LEVEL, rank
 from druthers.api.study import user_features_of
 from druthers.api.support import may_be_chance
 from druthers.core.errors import DruthersError, InputError
+from druthers.core.features import Features
 from druthers.core.limits import SMALLEST_GROUP
 from druthers.core.notices import Code, excluding
 from druthers.core.situations import columns_of
@@ -129,13 +130,19 @@ class Findings:
         return [] if self.brief.name_people else small_groups.small_parts(self.record)
 
     @cached_property
-    def splits(self) -> small_groups.Splits:
-        """The groups that the brief's features make, or else the fit's."""
+    def features(self) -> Features:
+        """Of people: the brief's, or else the fit's."""
         record, brief = self.record, self.brief
         record.require_people("so it cannot tell groups apart. Use the full model file.")
         features = user_features_of(record, brief.user_features, brief.features)
-        users = record.answers.users[self.maxdiff.answered]
-        return small_groups.safe_splits(features, users, privacy.secret_random(record))
+        people = record.answers.users
+        return features if brief.name_people else privacy.without_names(features, people)
+
+    @cached_property
+    def splits(self) -> small_groups.Splits:
+        features = self.features
+        users = self.record.answers.users[self.maxdiff.answered]
+        return small_groups.safe_splits(features, users, privacy.secret_random(self.record))
 
     @cached_property
     def _every_item(self) -> pd.DataFrame:
@@ -271,9 +278,13 @@ class Findings:
         brief, explain = self.brief, self.explain
         if brief.segments is None:
             self._refuse(explain.doubt_of_segments)
-        return explain.segments(
-            brief.segments, features=brief.features, user_features=brief.user_features
-        )
+        table = explain.segments(brief.segments)
+        if len(table) == 1 or not self.has("features"):
+            return table
+        marking = small_groups.without_small(self.features, self.respondents.index)
+        if not marking.names:
+            return table.assign(marks="")
+        return explain.segments(brief.segments, user_features=marking)
 
     @cached_property
     def large_segments(self) -> pd.DataFrame:

@@ -1,12 +1,15 @@
 """A report is made to be sent on, so it numbers people, and keeps their labels out of its notes."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from druthers.core.arrays import Floats
+from druthers.core.features import EQUALS, Features
 from druthers.core.limits import SMALLEST_GROUP
 from druthers.core.wording import quoted
 from druthers.storage.record import Record
@@ -28,6 +31,20 @@ def pseudonyms(record: Record, users: pd.Index) -> "pd.Series[str]":
     """Labels are sorted, so the numbers are shuffled."""
     numbers = secret_random(record).permutation(len(users)) + 1
     return pd.Series([f"Respondent {number}" for number in numbers], users)
+
+
+def without_names(features: Features, users: pd.Index) -> Features:
+    """Groups may be named after people, as by a column of managers. Those get numbers too."""
+    names = []
+    people = Counter[str]()
+    for name in features.names:
+        column, _, value = name.partition(EQUALS)
+        # A number or a letter is more likely a code that some user's label happens to equal.
+        if re.search(EMAIL, value) or (value in users and re.search(r"[^\W\d]{2}", value)):
+            people[column] += 1
+            name = f"{column}{EQUALS}Person {people[column]}"
+        names.append(name)
+    return replace(features, names=tuple(names))
 
 
 def shared_weights(weight: Floats) -> Floats:

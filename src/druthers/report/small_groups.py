@@ -64,6 +64,16 @@ def safe_splits(features: Features, users: pd.Index, random: np.random.Generator
     return Splits(Features(users, tuple(indicators), values), reduced)
 
 
+def without_small(features: Features, users: pd.Index) -> Features:
+    """Without the values and the columns that only a few of these people have."""
+    values = features.values[features.labels.isin(users)]
+    is_indicator = np.array([EQUALS in name for name in features.names], np.bool_)
+    people = np.where(is_indicator, values == 1.0, ~np.isnan(values)).sum(axis=0)
+    kept = people >= SMALLEST_GROUP
+    names = tuple(compress(features.names, kept))
+    return replace(features, names=names, values=features.values[:, kept])
+
+
 def _coarsened(features: Features) -> Features:
     values = features.values.copy()
     for numbers in values.T:

@@ -1,5 +1,6 @@
 """Which model may take the place of which, so that saving loses no answers."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -25,6 +26,7 @@ class Lineage:
     written: set[str | None] = field(default_factory=set)
     #: Straight from `fit` or `sort`, and so meant to start over.
     is_fresh: bool = True
+    made_at: float = field(default_factory=time.time)
 
     @classmethod
     def of_file(cls, path: Path) -> Self:
@@ -48,9 +50,9 @@ class Lineage:
         target, now = path.resolve(), fingerprint(path)
         is_known = target in self.known
         starts_over = self.is_fresh and not record.is_start
-        if (is_known and self.known[target] == now) or (starts_over and not self.written):
-            return
-        if not holds_answers(path):
+        is_newer = now in self.written or path.stat().st_mtime > self.made_at
+        may_go = self.known[target] == now if is_known else starts_over and not is_newer
+        if may_go or not holds_answers(path):
             return
         try:
             held = read_model(path)
