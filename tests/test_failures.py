@@ -57,7 +57,11 @@ def test_output_is_whole_or_the_command_fails(path, form, capsys, monkeypatch):
     assert "Error: Cannot write the output: No space left" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("error", [MemoryError(), RuntimeError("can't start new thread")])
+UNLOADED = OSError("Could not find/load shared object file")
+UNLOADED.__context__ = OSError("libllvmlite.so: failed to map segment from shared object")
+
+
+@pytest.mark.parametrize("error", [MemoryError(), RuntimeError("can't start new thread"), UNLOADED])
 def test_a_lack_of_memory_is_one_message(error, capsys, monkeypatch):
     def load(_):
         raise error
@@ -78,3 +82,4 @@ def test_a_model_is_pickled_and_copied_after_its_analyses(path):
     for twin in (pickle.loads(pickle.dumps(model)), copy.deepcopy(model)):
         assert twin.ranking().equals(ranking)
         assert twin.explain.segments().equals(segments)
+    assert pickle.loads(pickle.dumps(model.explain)).segments().equals(segments)

@@ -21,6 +21,7 @@ from druthers.report.study import StudyFindings
 pytestmark = pytest.mark.filterwarnings("ignore::druthers.DruthersWarning")
 NAMES = [f"O'Hush {at:02}" for at in range(40)]
 TEAMS = ["Sales"] * 20 + ["Works"] * 14 + ["Legal"] * 5 + ["Hush board"]
+ANONYMOUS = [f"anonymous {at}" for at in range(9)]
 DRAW = charts.draw
 
 
@@ -161,13 +162,15 @@ def test_small_contexts_and_parts_are_left_out(votes, role, tmp_path):
         ("surface", {"clay": "a", "grass": "a"}, [9, 9], []),
         ("judge", {"Human": "a", "gpt": "a"}, [9, 9], []),
         ("Rater ID", {"ann": "a", "bob": "a"}, [9, 9], ["ann", "bob"]),
-        ("who", {"a@example.org": "", "b@example.org": ""}, [9, 9], None),
+        ("from", {"a@example.org": "", "b@example.org": ""}, [9, 9], None),
+        ("who", {"ann": ANONYMOUS, "bob": "b"}, [9, 9], None),
+        ("topic", {"art": ANONYMOUS, "a@example.org": ANONYMOUS}, [9, 9], ["a@example.org"]),
         ("team", {"x": "abcde", "y": "fghij", "z": "k"}, [50, 40, 5], ["z"]),
         ("team", {"x": "abcde", "y": "fghij", "z": "k"}, [50, 40, 30], ["y", "z"]),
     ],
 )
 def test_which_values_stand_for_a_few_people(column, people, answers, small):
-    people = {name: pd.Index(list(users)) for name, users in people.items()}
+    people = {name: pd.Index(list(users), dtype=str) for name, users in people.items()}
     found = small_groups._are_small(column, people, np.array(answers))
     assert list(pd.Index(people)[found]) == (list(people) if small is None else small)
 

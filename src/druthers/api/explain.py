@@ -50,6 +50,10 @@ class Explanation(
     because it reads the doubts itself.
     """
 
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        """For pickle and copy. What was cached is computed again when it is wanted."""
+        return type(self), (self._record, self._quiet)
+
     def leaders(
         self, top: int = 3, *, context: Context | None = None, at: object = None
     ) -> pd.DataFrame:

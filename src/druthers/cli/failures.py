@@ -68,11 +68,11 @@ def _checked_stdout() -> Iterator[None]:
 def _message(error: Exception) -> str | None:
     if isinstance(error, DruthersError):
         return str(error)
-    if isinstance(error, MemoryError) or any(
-        sign in str(error).lower() for sign in _SIGNS_OF_NO_MEMORY
-    ):
+    said = f"{error} {error.__context__}".lower()  # a library may reword the system's error
+    if isinstance(error, MemoryError) or any(sign in said for sign in _SIGNS_OF_NO_MEMORY):
         return _NO_MEMORY
-    return str(error) if isinstance(error, OSError) else None
+    # Before Python 3.13, pathlib raises a RuntimeError for a link that leads to itself.
+    return str(error) if isinstance(error, OSError) or said.startswith("symlink loop") else None
 
 
 @contextmanager

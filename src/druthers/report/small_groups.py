@@ -15,6 +15,7 @@ from druthers.api.contexts import HUMAN
 from druthers.core.arrays import Flags, Integers
 from druthers.core.features import EQUALS, Features
 from druthers.core.limits import SMALLEST_GROUP
+from druthers.data.anonymous import is_anonymous
 from druthers.data.labels import heading
 from druthers.report.privacy import EMAIL
 from druthers.storage.record import Record
@@ -26,7 +27,7 @@ _TELLING = 0.1  # a smaller share of the answers is lost in the rounding and shr
 _PERSON = re.compile(
     r"(user|respondent|participant|person|voter|judge|subject|rater|annotator|worker|observer"
     r"|assessor|reviewer|evaluator|panell?ist|taster|listener|student|employee|customer|member"
-    r"|name|e-?mail)[ _]?(id|name|e-?mail|address)?"
+    r"|author|grader|labell?er|coder|marker|expert|who|name|e-?mail)[ _]?(id|name|e-?mail|address)?"
 )
 
 
@@ -137,13 +138,15 @@ def _are_small(column: str, people: Mapping[str, pd.Index], answers: Integers) -
     def count_among(chosen: Flags) -> int:
         return len({user for name in names[chosen] for user in people[name]})
 
-    is_small = np.asarray(names.str.contains(EMAIL), np.bool_) & (counts < SMALLEST_GROUP)
+    # Each anonymous answer counts as a person, but under a person's name they are all that one's.
+    named = np.array([np.count_nonzero(~is_anonymous(users)) for users in people.values()])
+    is_small = np.asarray(names.str.contains(EMAIL), np.bool_) & (named < SMALLEST_GROUP)
     if any(heading(name) in HUMAN for name in names):
         return is_small
-    everyone = SMALLEST_GROUP
-    if not _PERSON.fullmatch(heading(column)):
-        everyone = count_among(np.ones(len(names), np.bool_))
-    is_small |= counts < min(SMALLEST_GROUP, everyone)
+    if _PERSON.fullmatch(heading(column)):
+        is_small |= named < SMALLEST_GROUP
+    else:
+        is_small |= counts < min(SMALLEST_GROUP, count_among(np.ones(len(names), np.bool_)))
     is_telling = answers[is_small].sum() > _TELLING * answers.sum()
     if is_telling and count_among(is_small) < SMALLEST_GROUP and not is_small.all():
         is_small[np.where(is_small, np.inf, answers).argmin()] = True  # or subtraction would tell
