@@ -1,6 +1,7 @@
 """People's data in a survey: consent, deletion, IDs, and who else can see them."""
 
 import logging
+import shutil
 import sqlite3
 import stat
 import subprocess
@@ -8,7 +9,9 @@ import sys
 import time
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from functools import partial
 from io import StringIO
+from pathlib import Path
 from unittest.mock import MagicMock
 
 import pandas as pd
@@ -19,6 +22,7 @@ import druthers
 from druthers.survey import routes
 from druthers.survey.ids import is_placeholder
 from druthers.survey.refitting import Refitter
+from druthers.survey.store import Store
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*too few to", "ignore:The items fall into")
 STUDY = f"questions = 2\n{SIX}{AGE}{PANEL}"
@@ -137,12 +141,38 @@ def test_a_deleted_person_leaves_the_starting_model_for_good(field, tmp_path, co
         assert not site.survey.background.knowledge.prior.population.mean.any()
         assert counted(site) == 5
         assert site.as_owner("delete", id="older").status_code == 200
-        assert counted(site) == counted(Site(plan, False, stack)) == 4
+        restarted = Site(plan, False, stack)
+        assert counted(site) == counted(restarted) == 4
+        note = restarted.summary()["starting_model"]
+        assert "2 people" in note and "older" not in note
+        both = restarted.as_owner("delete", id="older").json()["detail"].partition("Python: ")[2]
         for name in ("stays", "old"):
             site.as_owner("delete", id=name)
         assert counted(site) == 0
     exec(remedy)
     assert set(druthers.load(file).users) == {rows["user"][0], "old", "older"}
+    exec(both)
+    assert set(druthers.load(file).users) == {rows["user"][0], "old"}
+
+
+def test_a_deletion_ends_the_use_of_a_model_that_was_saved_without_answers(field, tmp_path):
+    site = field(f"questions = 3\n{SIX}{PANEL}")
+    site.interview(site.join(id="goes"))
+    model = druthers.fit(druthers.export(site.plan.db), method="pooled", threads=1)
+    model.save(tmp_path / "start.druthers", with_answers=False)
+    plan = replace(site.plan, start=druthers.load(tmp_path / "start.druthers")._record)
+
+    def favours_an_item(site):
+        return site.survey.background.knowledge.prior.population.mean.any()
+
+    with ExitStack() as stack:
+        site = Site(plan, True, stack)
+        assert favours_an_item(site)
+        assert "no longer used" in site.as_owner("delete", id="goes").json()["detail"]
+        assert not favours_an_item(site)
+        restarted = Site(plan, False, stack)
+        assert "no longer used" in restarted.refit()["starting_model"]
+        assert not favours_an_item(restarted)
 
 
 def test_an_earlier_waves_answers_under_the_same_id_are_not_taken_for_this_waves(field):
@@ -155,6 +185,36 @@ def test_an_earlier_waves_answers_under_the_same_id_are_not_taken_for_this_waves
     model = druthers.fit(rows, columns={"user": "panel_id"}, method="pooled", threads=1)
     known = Refitter(replace(site.plan, start=model._record)).refit_stored()
     assert (known.answers, known.earlier_answers) == (4, 2)
+
+
+def test_a_model_of_an_earlier_wave_and_of_this_one_counts_each_answer_once(field):
+    site = field(f"questions = 4\nuse_unfinished = true\n{SIX}{PANEL}")
+    site.interview(person := site.join(id="both"), until=3)
+    earlier = pd.DataFrame({"user": "both", "a": ["i0", "i1"], "b": "i2", "outcome": "a"})
+    rows = pd.concat([earlier, druthers.export(site.plan.db).assign(user="both")[list(earlier)]])
+    model = druthers.fit(rows, method="pooled", threads=1)
+    refitter = Refitter(replace(site.plan, start=model._record))
+    assert refitter.refit_stored().earlier_answers == 2
+    site.interview(person)
+    known = refitter.refit_stored()
+    assert (known.answers, known.earlier_answers) == (4, 2)
+
+
+@pytest.mark.parametrize(("schema", "name"), [(2, "survey.db"), (3, "link.db")])
+def test_an_older_releases_server_or_one_on_a_hard_link_keeps_others_out(
+    tmp_path, monkeypatch, schema, name
+):
+    db = shutil.copy(Path(__file__).parent / f"fixtures/survey-{schema}.db", tmp_path / "survey.db")
+    if name != db.name:
+        (tmp_path / name).hardlink_to(db)
+    monkeypatch.setattr(sqlite3, "connect", partial(sqlite3.connect, timeout=0))
+    with closing(sqlite3.connect(db)) as server:
+        server.execute("SELECT * FROM survey").fetchall()
+        with pytest.raises(druthers.InputError, match="Another server"):
+            Store(tmp_path / name)
+        assert server.execute("PRAGMA user_version").fetchone() == (schema,)
+    with closing(Store(db)):
+        assert len(druthers.export(db))
 
 
 @pytest.mark.parametrize(
@@ -174,9 +234,10 @@ def test_another_question_is_not_pooled_with_the_first(field, old, new):
 def test_placeholders_are_told_from_ids(field):
     placeholders = """ID id PID src {id} {{%PROLIFIC_PID%}} %7B%7Bid%7D%7D [%RID%] [param1] <ID>
         ${e://Field/ResponseID} %RID% %CC_ID% ##ID## *|UNIQID|* $uid __ID__ YOUR_ID_HERE XXXX
-        ASSIGNMENT_ID_NOT_AVAILABLE RespondentID undefined null wave2-{{id}}"""
+        ASSIGNMENT_ID_NOT_AVAILABLE RespondentID undefined null wave2-{{id}} ID. ID) "ID"
+        YourIDHere"""
     real = """007 david Reid x +447700900001 ana@example.org 5f8a9c0e1b2d3a4c5e6f7a8b q+Zx== id-7
-        {3F2504E0-4F89-11D3-9A0C-0305E82C3301} ID42 al-rashid"""
+        {3F2504E0-4F89-11D3-9A0C-0305E82C3301} ID42 al-rashid ID-QWKZP uid_anna"""
     assert [text for text in placeholders.split() if not is_placeholder(text, "src")] == []
     assert [text for text in real.split() if is_placeholder(text, "src")] == []
     site = field(STUDY)

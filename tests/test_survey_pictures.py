@@ -2,12 +2,14 @@
 
 from base64 import b64decode, b64encode
 from io import BytesIO
+from urllib.parse import quote
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 from PIL import ExifTags, Image, ImageCms, ImageSequence, PngImagePlugin
 
+import druthers
 from druthers.survey.pictures import without_metadata
 
 SECRET = b"Hidden Lane"
@@ -81,6 +83,25 @@ def test_a_drawing_loses_its_editors_notes_and_those_of_its_photographs():
     (address,) = root.find("{*}image").attrib.values()
     embedded = b64decode(address.removeprefix("data:image/jpeg;base64,"))
     assert SECRET not in embedded and appearance(embedded, 1) == appearance(photo, 1)
+
+
+@pytest.mark.parametrize("label", ["img/png", "application/octet-stream", "jpeg"])
+def test_a_drawings_photograph_is_cleaned_and_its_font_kept_whatever_their_labels(label):
+    photo = photograph("JPEG")
+    photo_address = f"data:{label};base64,{quote(b64encode(photo))}"
+    font_address = f"data:application/octet-stream;base64,{b64encode(b'wOF2 letters').decode()}"
+    drawing = f'<svg><image href="{photo_address}"/><style>{font_address}</style></svg>'
+    image, style = ElementTree.fromstring(without_metadata(drawing.encode())[0])
+    assert b64decode(image.get("href").partition(",")[2]) == without_metadata(photo)[0]
+    assert style.text == font_address
+
+
+@pytest.mark.parametrize("content", [b"BM:\0", b"\0\0\0\x14ftypheic\0\0\0\0mif1", b""])
+def test_a_picture_that_cannot_be_shown_is_refused_before_anyone_is_asked(tmp_path, content):
+    (tmp_path / "photo.jpg").write_bytes(content)
+    (tmp_path / "items.csv").write_text("item,picture\nx,photo.jpg\ny,\n")
+    with pytest.raises(druthers.InputError, match=r"photo\.jpg cannot be shown"):
+        druthers.serve(tmp_path / "items.csv", db=tmp_path / "survey.db", port=-1)
 
 
 def test_the_server_sends_no_picture_that_it_has_not_cleaned(field, tmp_path, caplog):

@@ -1,5 +1,6 @@
 """Who may use a survey's database: one server at a time, and no stranger on the machine."""
 
+import sqlite3
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -8,6 +9,7 @@ from pathlib import Path
 from druthers.core.errors import InputError
 from druthers.storage.atomic import check_writable
 from druthers.storage.suffixes import check_suffix
+from druthers.survey.schema import SCHEMA_VERSION
 
 _ENDINGS = ("", "-wal", "-shm", "-journal")  # of SQLite's files
 
@@ -39,6 +41,25 @@ def only_server(path: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def check_unshared(database: sqlite3.Connection, path: Path) -> None:
+    """For servers that the lock misses: an older release's, and one that uses a hard link.
+
+    Only SQLite's own lock shows these, and it shows readers too, so it is not always asked.
+    """
+    (version,) = database.execute("PRAGMA user_version").fetchone()
+    if version >= SCHEMA_VERSION and path.stat().st_nlink == 1:
+        return
+    try:
+        database.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT")
+    except sqlite3.OperationalError as error:
+        if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
+            raise
+        raise InputError(
+            f"Another server, or another program, has {path} open. Stop it first."
+        ) from None
+    database.executescript("PRAGMA locking_mode = NORMAL; SELECT * FROM sqlite_master")
 
 
 def make_private(path: Path) -> None:

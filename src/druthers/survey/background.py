@@ -15,6 +15,7 @@ import time
 import warnings
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 
 from threadpoolctl import threadpool_limits
 
@@ -57,7 +58,10 @@ class Background:
         with self._knowing:
             self.erased = erased
             if self.knowledge is not None:
-                self.knowledge = at_start(self._plan.with_nobody())
+                self.knowledge = self._blank()
+
+    def _blank(self) -> Knowledge:
+        return at_start(replace(self._plan, start=None))
 
     def _supervise(self) -> None:
         while True:
@@ -99,7 +103,7 @@ class Background:
         with self._knowing:
             known = self.knowledge
             if message.erased < self.erased:
-                self.knowledge = known or at_start(self._plan.with_nobody())
+                self.knowledge = known or self._blank()
             # A restarted process begins with nothing.
             elif known is None or message.answers or message.erased > known.erased:
                 self.knowledge, self.problem = message, None

@@ -4,7 +4,9 @@ from typing import Any, get_args
 
 import pandas as pd
 
+from druthers.core.wording import counted
 from druthers.survey.exporting import least_pace
+from druthers.survey.refitting import hides_its_people
 from druthers.survey.schema import reading
 from druthers.survey.store import backgrounds_in, totals, usable
 from druthers.survey.study import Status
@@ -79,8 +81,35 @@ def summary(survey: Survey) -> dict[str, Any]:
         "earlier_answers": known.earlier_answers if known else 0,
         "ranking": [] if study.attributes else results,
         "part_worths": results if study.attributes else [],
+        "starting_model": starting_model(survey),
         "problem": survey.background.problem,
     }
+
+
+def starting_model(survey: Survey, names_people: bool = False) -> str:
+    """What deletions have left in the owner's model, if anything."""
+    start, file, gone = survey.start, survey.study.model, survey.erased_in_model
+    if start and hides_its_people(start) and survey.background.erased:
+        return (
+            "The starting model is no longer used. It may rest on a deleted person's answers, and "
+            "was saved without answers, so nobody can be taken out. Give the full model instead."
+        )
+    if not (start and gone):
+        return ""
+    if len(gone) == len(start.answers.users):
+        remedy = "It has nobody else: delete it, and serve the items or the study without it."
+    elif file and names_people:
+        remedy = (
+            f"To remove them, run in Python: import druthers; m = druthers.load({str(file)!r}); "
+            f"m.without(m.users.intersection({gone!r})).save({str(file)!r})"
+        )
+    else:
+        remedy = "Fit it afresh without them."
+    return (
+        f"The starting model has answers from {counted(len(gone), 'person', 'people')} since "
+        f"deleted here. The survey no longer uses those, but has not changed "
+        f"{file or 'your model'}. {remedy}"
+    )
 
 
 def invitations(survey: Survey) -> pd.DataFrame:

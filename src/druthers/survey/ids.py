@@ -14,12 +14,15 @@ _PLACEHOLDER = re.compile(
       .*(\{.*\}|\[.*\]).*               # {{%PROLIFIC_PID%}}, [%RID%], ${e://Field/id}
     | <.*> | \(.*\) | \$\w+ | :\w+
     | (?P<fence>[%$#@*~|]|__).+(?P=fence)  # %RID%, ##id##, *|UNIQID|*
-    | ([a-z]+[ _-])*(u?u|p|r)?id([ _-][a-z]+)*  # ID, YOUR_ID_HERE, ASSIGNMENT_ID_NOT_AVAILABLE
-    | (your|user|unique|worker|participant|panel(ist)?|resp(ondent)?)id
+    | ([a-z]+[ _-])*  # ID, YOUR_ID_HERE, RespondentID, ASSIGNMENT_ID_NOT_AVAILABLE
+      (u?u|p|r|your|user|unique|worker|participant|panel(ist)?|resp(ondent)?)?id
+      ([ _-]?(goes|here|not|available|number|value|placeholder))*
+    | placeholder | (insert|replace)[ _-]?(me|here|this)
     | xxx+ | \?+ | undefined | null | none | nan | \#?n/a
     """,
     re.IGNORECASE | re.VERBOSE,
 )
+_AROUND_LINKS = " .,;!?)>\"'\u2019\u201d"  # what a sentence may leave on a link's end
 _MOST_DIGITS = 3  # of a placeholder, as in [param1]; a GUID in braces has more
 
 
@@ -31,10 +34,11 @@ def is_id(text: str) -> bool:
 def is_placeholder(text: str, parameter: str) -> bool:
     """Whether it stands where an ID should have been put, so that many people have it."""
     decoded = unquote(text).strip()
-    if decoded.casefold() == parameter.casefold():
+    bare = decoded.strip(_AROUND_LINKS)
+    if bare.casefold() == parameter.casefold():
         return True
     has_few_digits = sum(map(str.isdigit, decoded)) <= _MOST_DIGITS
-    return has_few_digits and any(map(_PLACEHOLDER.fullmatch, (text, decoded)))
+    return has_few_digits and any(map(_PLACEHOLDER.fullmatch, (text, decoded, bare)))
 
 
 def readings(pasted: str) -> list[str]:

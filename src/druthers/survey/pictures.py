@@ -1,7 +1,7 @@
 """A picture as respondents get it: with nothing about where, when or by whom it was made.
 
-Each format keeps only the parts that a browser draws from. Nothing is decoded, since encoding it
-again would change what people are asked to judge: its pixels, colour space, depth or timing.
+Each format keeps only the parts that a browser draws from. Encoding it again would change what
+people are asked to judge: Pillow, for one, drops the colour space of a wide-gamut AVIF or PNG.
 """
 
 import re
@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from io import BytesIO
 from typing import Any
+from urllib.parse import unquote
 from xml.dom import XMLNS_NAMESPACE, minidom
 from xml.parsers.expat import ExpatError
 
@@ -30,7 +31,7 @@ _AVIF_NOTES = (b"udta", b"uuid", b"xml ", b"udes", b"crtt", b"mdft", b"free", b"
 _AVIF_PICTURES = (b"av01", b"grid", b"iovl", b"iden", b"tmap", b"sato")
 _SVG_NAMESPACES = re.compile(r"http://www\.w3\.org/(2000/svg|1999/x(link|html)|(XML/)?1998/.+)")
 _SVG_NOTES = ("metadata", "title", "desc", "content")  # the last holds an editor's own document
-_EMBEDDED = re.compile(r"data:(?:image/|application/octet|;)[^,]*base64,([\w\s+/=]*)", re.I)
+_EMBEDDED = re.compile(r"data:([^,]{0,200})base64,([\w\s+/=%]*)", re.I)
 
 
 def without_metadata(data: bytes) -> tuple[bytes, str]:
@@ -44,7 +45,7 @@ def without_metadata(data: bytes) -> tuple[bytes, str]:
             return b"".join(_gif(data)), "image/gif"
         if data.startswith(b"WEBP", 8):
             return _riff_chunk(b"RIFF", b"".join(_webp(data))), "image/webp"
-        if data.startswith(b"ftyp", 4):
+        if data.startswith(b"ftyp", 4) and b"avi" in data[8 : int.from_bytes(data[:4])]:
             return _avif(data), "image/avif"
         return _svg(data), "image/svg+xml"
     except (ExpatError, LookupError, struct.error) as error:
@@ -225,5 +226,11 @@ def _remove_svg_notes(element: Any) -> None:
 
 
 def _embedded(address: re.Match[str]) -> str:
-    picture, media_type = without_metadata(b64decode(address[1] + "=="))
+    """Known by its bytes, since editors label pictures and fonts alike with any type."""
+    try:
+        picture, media_type = without_metadata(b64decode(unquote(address[2]) + "=="))
+    except ValueError:
+        if address[1].lower().startswith("im"):
+            raise
+        return address[0]
     return f"data:{media_type};base64,{b64encode(picture).decode()}"

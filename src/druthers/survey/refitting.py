@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -31,6 +31,7 @@ from druthers.survey.store import erased_among
 from druthers.survey.study import Study
 
 _FEWEST_PEOPLE = 5  # below which a fit says little about how people differ
+_LEAST_OVERLAP = 3  # answers; fewer may well end one wave and begin the next by chance
 _RANKED = 500  # items on the owner's page
 
 
@@ -45,10 +46,6 @@ class Plan:
     @cached_property
     def levels(self) -> Profiles | None:
         return Levels(self.study).singly if self.study.attributes else None
-
-    def with_nobody(self) -> Self:
-        """Without a starting model that holds people's answers."""
-        return replace(self, start=None) if self.start and self.start.has_people else self
 
     def warm_up(self) -> None:
         warm_up(self.study.questions, self.study.kind != "pairs")
@@ -75,6 +72,13 @@ def at_start(plan: Plan) -> Knowledge:
     return Knowledge(prior, _ranking(start), 0, len(start.answers))
 
 
+class _Overlap(NamedTuple):
+    """An interview that the starting model has under its panel ID."""
+
+    panel_id: str
+    earlier: int  # how many answers of other waves come before it
+
+
 class Refitter:
     """Fits the survey's answers and the starting model's, each time from the fit before.
 
@@ -84,7 +88,7 @@ class Refitter:
     def __init__(self, plan: Plan) -> None:
         self._plan, start = plan, plan.start
         self._erased = 0
-        self._renamed: dict[str, str] | None = None
+        self._overlaps: dict[str, _Overlap] | None = None
         default = Settings(DEFAULT, 0, None, complete(DEFAULT, {}))
         self._settings = start.settings if start else default
         self._of_items = plan.study.items.features or (start.item_features if start else None)
@@ -100,20 +104,17 @@ class Refitter:
 
     def refit_stored(self) -> Knowledge:
         study = self._plan.study
-        start = self._plan.start
         with reading(self._plan.db) as database:
             (erased,) = database.execute("SELECT count(*) FROM erased").fetchone()
             exported = answers_in(database, study, study.used_statuses)
-            if self._renamed is None:
-                self._renamed = _named_by_id(database, self._plan)
-            is_new = erased != self._erased
-            gone = erased_among(database, start.answers.users) if start and is_new else []
-        if start and gone:
+            start = self._plan.start if erased != self._erased else None
+            gone = erased_among(database, start.answers.users) if start else []
+            if self._overlaps is None:
+                self._overlaps = _overlaps(database, self._plan)
+        if start and (gone or hides_its_people(start)):
             self._plan = replace(self._plan, start=_without(start, gone))
             self._start_again()
         self._erased = erased
-        if self._renamed:
-            exported["user"] = exported["user"].map(self._renamed).fillna(exported["user"])
         return replace(self.refit(exported), erased=erased)
 
     def refit(self, exported: pd.DataFrame) -> Knowledge:
@@ -126,7 +127,8 @@ class Refitter:
         if plan.levels is not None:  # whose warm start rests on no labels
             answers = read_answers(exported, ReadOptions(known=plan.levels)).answers
         else:
-            self._answers = _joined(self._answers, exported).including(items=labels)
+            joined = _joined(self._answers, exported, self._overlaps or {})
+            self._answers = joined.including(items=labels)
             answers, _ = with_trusted_sides(self._answers)
         inputs = Inputs(answers, self._of_items, self._of_users)
         last, self._last = self._last, None  # so that after a failure the next try starts cold
@@ -146,11 +148,8 @@ class Refitter:
         return Knowledge(prior, results, own, max(len(answers) - own, 0))
 
 
-def _named_by_id(database: sqlite3.Connection, plan: Plan) -> dict[str, str]:
-    """The panel ID of each label whose interview the starting model has under that ID.
-
-    An ID alone does not show that, since the model may be of an earlier wave.
-    """
+def _overlaps(database: sqlite3.Connection, plan: Plan) -> dict[str, _Overlap]:
+    """By label. An ID alone shows no overlap, since the model may be of an earlier wave."""
     if plan.start is None:
         return {}
     modelled = plan.start.answers
@@ -158,13 +157,19 @@ def _named_by_id(database: sqlite3.Connection, plan: Plan) -> dict[str, str]:
     shared = {label: panel_id for label, panel_id in people if panel_id in modelled.users}
     if not shared or (exported := answers_in(database, plan.study)).empty:
         return {}
+    gone = set(erased_among(database, shared.values()))
     here = read_answers(exported).answers
-
-    def is_same(label: str) -> bool:
-        earlier = _spelled_out(modelled, shared[label])
-        return earlier == _spelled_out(here, label)[: len(earlier)]
-
-    return {label: shared[label] for label in here.users if label in shared and is_same(label)}
+    found = {}
+    for label in here.users.intersection(list(shared)):
+        if (panel_id := shared[label]) in gone:
+            continue
+        had, given = _spelled_out(modelled, panel_id), _spelled_out(here, label)
+        least = max(min(_LEAST_OVERLAP, len(had), plan.study.questions), 1)
+        for earlier in range(len(had) - least + 1):
+            if had[earlier:] == given[: len(had) - earlier]:
+                found[label] = _Overlap(panel_id, earlier)
+                break
+    return found
 
 
 def _spelled_out(answers: Answers, user: str) -> list[object]:
@@ -176,6 +181,11 @@ def _spelled_out(answers: Answers, user: str) -> list[object]:
         *zip(items[pairs.a], items[pairs.b], pairs.outcome, strict=True),
         *(set(members[start:end]) for start, end in pairwise(sets.start)),
     ]
+
+
+def hides_its_people(start: Record) -> bool:
+    """Saved without its answers, so that nobody can be taken out, or shown not to be in it."""
+    return not (start.has_people or start.is_start)
 
 
 def _without(start: Record, users: list[str]) -> Record | None:
@@ -192,15 +202,20 @@ def _turns(exported: pd.DataFrame) -> "pd.Series[int]":
     return exported.groupby("user").cumcount()
 
 
-def _joined(known: Answers | None, exported: pd.DataFrame) -> Answers:
+def _joined(
+    known: Answers | None, exported: pd.DataFrame, overlaps: dict[str, _Overlap]
+) -> Answers:
     """With each person's answers past those that are known.
 
     The starting model has some of them too, if it was fitted to an earlier export.
     """
     if known is None:
         return read_answers(exported).answers
-    had = exported["user"].map(pd.Series(known.per_user(), known.users)).fillna(0)
-    fresh = exported[_turns(exported) >= had]
+    user = exported["user"]
+    earlier = user.map({label: each.earlier for label, each in overlaps.items()}).fillna(0)
+    user = user.map(lambda label: overlaps[label].panel_id if label in overlaps else label)
+    had = user.map(pd.Series(known.per_user(), known.users)).fillna(0) - earlier
+    fresh = exported.assign(user=user)[_turns(exported) >= had]
     if fresh.empty:
         return known
     return merged(known, read_answers(fresh).answers, same_layout=False)[0]

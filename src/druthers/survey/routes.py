@@ -232,28 +232,23 @@ def _owner(survey: Survey, secret: str, batches: Batches) -> APIRouter:
 
     @router.post("/delete")
     async def delete(body: _Person) -> Response:
-        in_model = await batches.run(lambda _: survey.erase(body.id))
+        if not await batches.run(lambda _: survey.erase(body.id)):
+            raise RefusalError(404, _with_what_is_left("That person was deleted already.", survey))
         deadline = time.monotonic() + _SCRUB_PATIENCE
         while not survey.store.is_scrubbed and time.monotonic() < deadline:
             await asyncio.sleep(0.02)
-        return JSONResponse({"deleted": True, "detail": _what_is_left(survey, in_model)})
+        return JSONResponse({"deleted": True, "detail": _with_what_is_left("Deleted.", survey)})
 
     return router
 
 
-def _what_is_left(survey: Survey, in_model: list[str]) -> str:
-    sentences = ["Deleted."]
+def _with_what_is_left(verdict: str, survey: Survey) -> str:
+    sentences = [verdict]
     if not survey.store.is_scrubbed:
         sentences.append(
             "Their bytes leave the database's file as soon as no other program is reading it, "
             "and the disk has room to rewrite it."
         )
-    if in_model:
-        sentences.append("The starting model's answers are now used without theirs.")
-    if in_model and survey.study.model:
-        file = str(survey.study.model)
-        sentences.append(
-            "Its file still has them. Delete it if it has nobody else, or run in Python: "
-            f"druthers.load({file!r}).without({in_model!r}).save({file!r})"
-        )
+    if note := fieldwork.starting_model(survey, names_people=True):
+        sentences.append(note)
     return " ".join(sentences)

@@ -22,7 +22,9 @@ from druthers.core.notices import warn
 from druthers.core.wording import counted, some
 from druthers.data import Source
 from druthers.survey.access import only_server
+from druthers.survey.fieldwork import starting_model
 from druthers.survey.items import PICTURE_TYPES, Items, read_items
+from druthers.survey.pictures import without_metadata
 from druthers.survey.refitting import Plan
 from druthers.survey.store import Invitations, remembered
 from druthers.survey.study import MOST_QUESTIONS, Study
@@ -76,6 +78,7 @@ def serve(
         warn("No item has a picture, so the labels are shown. Add a picture column.")
     if start is not None and not study.items.labels.isin(start.items).any():
         warn("The model has none of these items, so it cannot guide the questions.")
+    _check_pictures(study.items)
     plan = Plan(path, study, None if start is None else start._record)
     chosen = os.environ.get(SECRET_VARIABLE)
     if chosen and not re.fullmatch(r"[\w-]{16,}", chosen, re.ASCII):
@@ -109,10 +112,23 @@ def serve(
             lines.append("Each person's link needs their own ID in place of the word ID.")
         if was_closed:
             lines.append("The survey is closed. The page of results can open it again.")
+        if note := starting_model(survey):
+            lines.append(note)
         print("\n".join(lines), flush=True)
         while not server.ended.wait(0.5):  # a wait without end would miss Ctrl-C on Windows
             pass
         raise DruthersError("The web server stopped. The error above says why.")
+
+
+def _check_pictures(items: Items) -> None:
+    """Or people would be asked to judge a picture that does not load."""
+    for path in items.pictures.values():
+        try:
+            without_metadata(path.read_bytes())
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"The picture {path} cannot be shown: {error}. Save it again as PNG or JPEG."
+            ) from None
 
 
 def _described(study: Study) -> str:
@@ -201,4 +217,9 @@ def _remembered(db: Path) -> Study:
     for path in study.items.pictures.values():
         if not (path.suffix.lower() in PICTURE_TYPES and path.is_file()):
             raise InputError(f"The picture {path} is gone. Put it back, or give the items again.")
+    if study.model and not study.model.exists():
+        raise InputError(
+            f"The starting model {study.model} is gone. Put it back, or give the list of items or "
+            "the study file without it."
+        )
     return study

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from druthers.data import labels
-from druthers.survey.access import check_database_path, make_private
+from druthers.survey.access import check_database_path, check_unshared, make_private
 from druthers.survey.ids import digest, masked, salted
 from druthers.survey.schema import NOW, explained, make_current, reading
 from druthers.survey.study import Answer, Shown, Status, Study
@@ -49,6 +49,7 @@ class Store:
             self._database = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
             try:
                 self._database.executescript("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON")
+                check_unshared(self._database, path)
                 make_current(self._database, path)
                 make_private(path)
                 # With a write-ahead log, readers and the writer never wait for each other.
@@ -254,12 +255,15 @@ class Store:
     def was_erased(self, name: str) -> bool:
         return bool(self._one("SELECT 1 FROM erased WHERE hash = ?", self._hash(labels(name)[0])))
 
+    def erased_among(self, users: Iterable[str]) -> list[str]:
+        return erased_among(self._database, users)
+
     def knows(self, name: str) -> bool:
         is_label = self._one("SELECT 1 FROM respondents WHERE label = ?", name)
         return bool(is_label) or self.has_interview(name) or self.is_invited(name)
 
-    def erase(self, name: str) -> list[str]:
-        """Delete all that is under this ID or label. Gives the labels that a model may know."""
+    def erase(self, name: str) -> None:
+        """Delete all that is under this ID or label."""
         query = """SELECT id, label, panel_id, id_hash FROM respondents
             WHERE id_hash = ?1 OR label = ?2 ORDER BY label = ?2 LIMIT 1"""
         names, id_hash = [name], self._hash(name)
@@ -273,13 +277,11 @@ class Store:
             self._run("INSERT OR IGNORE INTO erased VALUES (?)", id_hash)
         self._withdraw_invitation(id_hash)
         self._needs_scrub()
-        return self._mark_erased(names)
+        self._mark_erased(names)
 
-    def _mark_erased(self, names: Iterable[str | None]) -> list[str]:
-        as_fitted: list[str] = labels(filter(None, names)).unique().tolist()
-        for name in as_fitted:
+    def _mark_erased(self, names: Iterable[str | None]) -> None:
+        for name in labels(filter(None, names)):
             self._run("INSERT OR IGNORE INTO erased VALUES (?)", self._hash(name))
-        return as_fitted
 
     def _withdraw_invitation(self, id_hash: bytes | None) -> None:
         self._run("UPDATE invitations SET code = NULL WHERE hash = ? AND code NOT NULL", id_hash)

@@ -33,7 +33,9 @@ class Survey:
         reword: bool = False,
     ) -> None:
         self.path, self._random = plan.db, random
-        self._start = plan.start
+        self.start = plan.start
+        #: Whom the starting model has, though they were deleted or have since declined.
+        self.erased_in_model: list[str] = []
         self.store = Store(plan.db)
         try:
             with explained(plan.db):
@@ -269,10 +271,10 @@ class Survey:
         ]
         return {"ranking": ranking, "items": len(labels), "hide_labels": study.hide_labels}
 
-    def erase(self, pasted: str) -> list[str]:
-        """Delete a person. Gives their labels in the starting model, whose file is not changed."""
+    def erase(self, pasted: str) -> bool:
+        """Delete a person. False if that was done before."""
         store, readings = self.store, ids.readings(pasted)
-        modelled = self._start.answers.users if self._start else ()
+        modelled = self.start.answers.users if self.start else ()
         found = [
             name
             for name in readings
@@ -284,11 +286,11 @@ class Survey:
                 f"That could be {quoted(found[0])} or {quoted(found[1])}. "
                 "Give the person's user from the download of interviews.",
             )
-        if not found:
-            is_gone = any(map(store.was_erased, readings))
-            detail = "That person was deleted already." if is_gone else "Nobody here has that ID."
-            raise RefusalError(404, detail)
-        return [name for name in store.erase(found[0]) if name in modelled]
+        if found:
+            store.erase(found[0])
+        elif not any(map(store.was_erased, readings)):
+            raise RefusalError(404, "Nobody here has that ID.")
+        return bool(found)
 
     def tidy(self) -> bool:
         """Between transactions: remove what deleted rows left behind. Says if all of it is gone."""
@@ -296,5 +298,7 @@ class Survey:
             if (erased := self.store.erased()) != self.background.erased:
                 self.background.forget(erased)
                 self._chooser = self._new_chooser()
+                if self.start:
+                    self.erased_in_model = self.store.erased_among(self.start.answers.users)
             self.store.scrub()
         return self.store.is_scrubbed

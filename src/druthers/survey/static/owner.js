@@ -99,6 +99,7 @@ function state(summary) {
 
 function show(summary) {
   const { people, answers, ranking, part_worths, quotas, problem, id_parameter } = summary;
+  const isTold = byId("deleted").textContent.includes("starting model"); // by the last deletion
   isClosed = summary.closed;
   write("prompt", summary.prompt);
   write("link", id_parameter ? `${page}?${id_parameter}=ID` : page);
@@ -107,6 +108,7 @@ function show(summary) {
   write("totals", `${counted(answers, "answer")} from ${counted(people, "person", "people")}.`);
   write("fieldwork", fieldwork(summary).filter(Boolean).join(" "));
   write("state", state(summary).filter(Boolean).join(" "));
+  write("starting-model", isTold ? "" : summary.starting_model);
   write("problem", problem ? `${problem} Every answer is still being saved.` : "");
   byId("invitations").hidden = !summary.invitations;
   byId("quotas").hidden = !quotas.length;
