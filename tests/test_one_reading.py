@@ -159,7 +159,10 @@ def test_the_right_reading(saved, text, options, expected):
         ),
         ("a,b,outcome\nx,y,tie", "Row 2: x tied with y ('tie' under 'outcome')."),
         ("a,b,outcome\nx,y,-2", "Row 2: y beat x by a grade of 2 ('-2' under 'outcome')."),
-        ("a,b,a_won,b_won\nx,y,0,3", "Row 2: y beat x 3 times."),
+        (
+            "a,b,a_won,b_won\nx,y,0,3",
+            "Row 2: y beat x 3 times ('0' under 'a_won', '3' under 'b_won').",
+        ),
         ("a,b,chance_of_a\nx,y,0.2", "Row 2: y beat x ('0.2' under 'chance_of_a')."),
         ("winner,loser\nx\x1b,y", r"Row 2: 'x\x1b' beat y."),
         ("user,item,rating\nu,x,3\nv,x,1\nv,y,4", "Row 4: y beat x ('4' under 'rating')."),
@@ -191,11 +194,11 @@ def test_labels_that_look_alike_need_a_word_from_the_user(twin):
     with pytest.raises(InputError, match=r"--labels tidy.*--labels exact"):
         druthers.fit(frame)
     assert read_answers(frame, ReadOptions(labels="tidy")).answers.items.tolist() == ["tea 1", "z"]
-    both, old, new = (read_answers(rows).answers for rows in (frame, frame[:2], frame[2:]))
+    both, old, new = (read_answers(rows) for rows in (frame, frame[:2], frame[2:]))
     assert len(spellings.matched(both, None, "exact").items) == 3
-    assert set(spellings.matched(new, old, "tidy").items) == {"tea 1", "z"}
+    assert set(spellings.matched(new, old.answers, "tidy").items) == {"tea 1", "z"}
     with pytest.raises(InputError, match="differ only in"):
-        spellings.matched(new, old, None)
+        spellings.matched(new, old.answers, None)
 
 
 @pytest.mark.parametrize(("other", "message"), [("1.0", "'1', '1.0'"), ("NA", "an empty cell")])

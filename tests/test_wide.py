@@ -64,6 +64,9 @@ def remedies(message):
         "id,rank_x,rank_y,rank_z,age_years,age_band\n1,1,2,3,1,1\n2,2,3,1,2,2",
         "x_rank,y_rank,z_rank\n1.0,2.0,3.0\n2.0,3.0,1.0",
         "ResponseId,Drinks? - x,Drinks? - y,Drinks? - z\n1,1,2,3\n2,2,3,1",
+        "id,gender,x,y,z,household size\n1,1,1,2,3,4\n2,2,2,3,1,4",
+        "pid,sex,x,y,z\n1,1,1,2,3\n2,2,2,3,1",
+        "x,y,z\n1,2,\n2,,1",
         "when,Rank [x],Rank [y],Rank [z]\nt,1,2,3\nt,2,3,1\nTotal,3,5,4",
         "id,Rank [x],Rank [y],Rank [z]\n,1,2,3\n,2,3,1",
         "Respondent ID,Which?,,,Why?\n,x,y,z,Open-Ended Response\n1,1,2,3,so\n2,2,3,1,no",
@@ -137,9 +140,11 @@ def test_other_columns_keep_their_roles(read, tmp_path):
 @pytest.mark.parametrize(
     ("text", "meanings"),
     [
-        ("id,gender,x,y,z,household size\n1,1,1,2,3,4\n2,2,2,3,1,4", [TWO[0], "1: z > y > x"]),
-        ("pid,sex,x,y,z\n1,1,1,2,3\n2,2,2,3,1", [TWO[0], "1: z > y > x"]),
-        ("x,y,z\n1,2,\n2,,1", [TWO[0], "1: y > x"]),
+        (
+            "Rank (3 = best) [x],Rank (3 = best) [y],Rank (3 = best) [z]\n1,2,3",
+            [TWO[0], "1: z > y > x"],
+        ),
+        ("Rate [x],Rate [y],Rate [z]\n1 - Excellent,2,5 - Poor", [TWO[0], "1: z > y > x"]),
         ("id,x,y,z\n1,1,2,2\n2,5,4,3", ["1: x > y = z", "1: y = z > x"]),
         ("Q [x],Q [y],Q [z]\n1,2,2\n5,4,3", ["1: x > y = z", "1: y = z > x"]),
         ("Rate [x],Rate [y],Rate [z]\n1,2,3\n3,2,1", ["1: x > y > z", "1: z > y > x"]),

@@ -143,6 +143,7 @@ def rows_read(table: Table, options: ReadOptions, by: str | None, notes: list[st
             own = selecting.one_criterion(own, layout, notes)
         own = layout.arrange(own, options, notes) if layout.arrange else own
         own = spellings.tidied(layout.read(own, options, notes), options, notes)
+        own = own if layout.pairs else margins.without_subtotals(own, notes)
         own = selecting.usable(own, layout, options, notes)
         direct = None
         if anchoring.positions and anchors.can_anchor(layout):

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from druthers.core.notices import Code, Notice
 from druthers.core.wording import quoted
@@ -16,7 +15,10 @@ _FIRST_ROWS = 1000  # whose people settle nearly every file
 _LONGEST_LABEL = 60
 _LONGEST_PROFILE = 200
 _RIVALS_NAMED = 3
-_ANSWERS = ("outcome", "chance", "a_score", "b_score", "rank", "rating", "best_worst", "chosen")
+_ANSWERS = (
+    *("outcome", "chance", "a_score", "b_score", "a_won", "b_won"),
+    *("rank", "rating", "best_worst", "chosen", "buy", "none"),
+)
 
 
 def with_example(reading: Reading, parts: Sequence[Part]) -> Reading:
@@ -36,7 +38,12 @@ def clearest(examples: Sequence[Notice]) -> list[Notice]:
 
 def _of_pairs(part: Part) -> Notice:
     table = part.table
-    at = int((table.numbers["grade"] != 0).argmax())
+    has_winner = table.numbers["grade"] != 0
+    at = int(has_winner.argmax())
+    if "count" in table.numbers:  # of a row's tallies, the largest
+        at += int(
+            ((table.rows == table.rows[at]) * has_winner * table.numbers["count"])[at:].argmax()
+        )
     row = table.take(np.array([at]))
     grade = int(row.numbers["grade"][0])
     first, second = (_named(part, row, side) for side in ("ab" if grade >= 0 else "ba"))
@@ -70,16 +77,19 @@ def _of_sets(part: Part) -> Notice:
 def _first_decided(table: Table) -> Table | None:
     """The rows, best first, of the first question that puts one item above another."""
     user = table.column("user")
-    first_people = user.take(np.arange(min(len(table), _FIRST_ROWS))).texts().unique()
-    for chosen in (user.among(first_people[first_people != ""]), np.ones(len(table), np.bool_)):
+    first_people = {*user.values[np.unique(user.codes[:_FIRST_ROWS])].tolist()} - {""}
+    for chosen in (user.among(first_people), np.ones(len(table), np.bool_)):
         rows = table.take(chosen)
-        question, _ = combinations(rows.column("user"), rows.optional("question"))
-        shown = pd.DataFrame({"question": question, "item": rows.column("item").texts()})
-        once = ~shown.duplicated(keep=False).to_numpy()  # a repeated rating is averaged
-        rows, question = rows.take(once), question[once]
-        level = rows.numbers["level"]
-        is_above = np.flatnonzero(level < pd.Series(level).groupby(question).transform("max"))
-        if len(is_above):
+        asked = rows.column("user"), rows.optional("question")
+        if rows.has("rating"):  # one that is repeated is averaged, so its row says too little
+            rated, _ = combinations(*asked, rows.column("item"))
+            rows = rows.take(np.bincount(rated)[rated] == 1)
+            asked = rows.column("user"), rows.optional("question")
+        question, firsts = combinations(*asked)
+        level = rows.numbers["level"].astype(np.float64)
+        lowest = level[firsts]
+        np.maximum.at(lowest, question, level)
+        if len(is_above := np.flatnonzero(level < lowest[question])):
             rows = rows.take(question == question[is_above[rows.rows[is_above].argmin()]])
             return rows.take(np.argsort(rows.numbers["level"], kind="stable"))
     return None

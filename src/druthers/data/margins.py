@@ -3,14 +3,16 @@
 import re
 
 import numpy as np
+import pandas as pd
 
-from druthers.core.wording import quoted
+from druthers.core.wording import quoted, some
 from druthers.data.numbers import read_numbers
 from druthers.data.options import ReadOptions
-from druthers.data.table import TOTAL, Table
+from druthers.data.table import TOTAL, Table, combinations
 
 _NUMBER = re.compile(r"[-+=$€£¥]?\s*[0-9].*|")
 _UNIT = re.compile(r"\(.*\)|\[.*\]")
+_ROUNDING = 0.051  # of an average with one decimal
 _LAST_ROWS = 100  # among which the last that are filled are looked for
 
 
@@ -18,23 +20,64 @@ def trimmed(table: Table, notes: list[str]) -> Table:
     """Without a first row of units in brackets, and last rows of totals."""
     if len(table.names) < 2 or len(table) < 3:
         return table
-    first = list(filter(None, table.row(0)))
-    if table.header_row is not None and first and all(map(_UNIT.fullmatch, first)):
+    first = [] if table.header_row is None else list(filter(None, table.row(0)))
+    if first and all(map(_UNIT.fullmatch, first)):
         below = list(filter(None, table.row(1)))
         if below and not any(map(_UNIT.fullmatch, below)):
             table = table.leave_out(np.arange(len(table)) == 0, "of units", notes)
     totals = []
     for at in range(len(table) - 1, max(1, len(table) - _LAST_ROWS), -1):
-        texts = [cell for cell in table.row(at) if not _NUMBER.fullmatch(cell)]
+        cells = table.row(at)
+        texts = [cell for cell in cells if not _NUMBER.fullmatch(cell)]
         if texts and all(map(TOTAL.fullmatch, texts)):
             totals.append(at)
-        elif any(table.row(at)):
+        elif not texts and not totals and _holds_sums(table, at, cells):
+            return table.leave_out(np.arange(len(table)) == at, "of totals", notes)
+        elif any(cells):
             break
     if not totals:
         return table
     above = table.take(np.arange(totals[-1])).data_rows(table.readable())
     rows = [at for at in totals if _is_total(table.take(np.array([at])), above)]
     return table.leave_out(np.isin(np.arange(len(table)), rows), "of totals", notes)
+
+
+def _holds_sums(table: Table, at: int, cells: list[str]) -> bool:
+    """Whether a row with nothing in its first cell adds up two columns or more."""
+    filled = [position for position, cell in enumerate(cells[: len(table.names)]) if cell]
+    if at < 3 or len(filled) < 2 or filled[0] == 0:
+        return False
+    numbers = (read_numbers(table, position) for position in filled)
+    return all(each[at] > 1 and np.isclose(np.nansum(each[:at]), each[at]) for each in numbers)
+
+
+def without_subtotals(table: Table, notes: list[str]) -> Table:
+    """Of sets: without an item such as Total, if it is nearly always the sum of those beside it."""
+    item = table.column("item")
+    is_named = item.matching(TOTAL)
+    if not is_named.any():
+        return table
+    user = table.optional("user")
+    question = pd.Series(combinations(user, table.optional("question"))[0])
+    if table.has("question") or not user.empty().all():  # a subtotal may not repeat the name
+        is_blank = user.empty() & table.optional("question").empty()
+        question = question.mask(is_named & is_blank).ffill().fillna(-1)
+    level = table.numbers["level"]
+    others = pd.Series(level).where(~is_named & np.isfinite(level)).groupby(question)
+    size = others.transform("count").to_numpy()
+    subtotals = np.zeros(len(table), np.bool_)
+    for word in item.take(is_named).texts().unique():
+        found = re.match("(median)|(mean|av)", word, re.IGNORECASE)
+        statistic = "sum" if not found else "median" if found[1] else "mean"
+        fits = np.abs(others.transform(statistic).to_numpy() - level) < _ROUNDING
+        rows = item.among([word])
+        could_be_ranks = not found and (np.abs(level) <= size + 1)[rows].all()  # as 1, 2 and 3
+        if fits[rows].mean() >= 0.8 and (size[rows] > 1).any() and not could_be_ranks:
+            subtotals |= rows
+    if subtotals.any():
+        names = some(item.take(subtotals).texts().unique())
+        notes.append(f"Left out {names}, which only sums up the other items.")
+    return table.take(~subtotals)
 
 
 def _is_total(row: Table, above: Table) -> bool:

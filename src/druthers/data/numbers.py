@@ -1,5 +1,6 @@
 """Numbers as people and spreadsheets write them."""
 
+import re
 from collections.abc import Callable
 
 import numpy as np
@@ -12,6 +13,12 @@ from druthers.data.table import Table
 
 #: What programs and people write for a number that is not known.
 NO_NUMBER = ("", "na", "n/a", "#n/a", "nan", "null", "none", "unknown", "-", "\u2013", "?", ".")
+_NO_ANSWER = re.compile(
+    r".*(?:do(?:n.?t| not) know|\bdk\b|refus|no (?:answer|opinion|response)|\bn/?a\b|missing"
+    r"|not (?:applic|sure|asked|answered|tried|seen|rated|ranked|to say)|can(?:.?t|not) say"
+    r"|(?:never|haven.?t) (?:heard|tried|used|seen)).*",
+    re.IGNORECASE,
+)
 # Units and grouping marks that cannot be mistaken for a decimal mark.
 _DECORATION = "^[$€£¥]|[$€£¥%]$|[ \u00a0\u202f'\u2019]"
 
@@ -55,8 +62,21 @@ def coded_numbers(table: Table, position: int) -> Floats:
     """As `read_numbers`, but a value label that is no number, such as "Good", gives its code."""
     numbers = read_numbers(table, position)
     if table.codes and (np.isnan(numbers) & ~table.column(position).empty()).any():
-        return read_numbers(table.unlabelled(), position)
+        numbers = read_numbers(table.unlabelled(), position)
+        return np.where(non_answers(table, position), np.nan, numbers)
     return numbers
+
+
+def non_answers(table: Table, position: int) -> Flags:
+    """Value labels such as "Don't know" that nobody declared missing, unless within the scale."""
+    if not table.codes:
+        return np.zeros(len(table), np.bool_)
+    worded = table.column(position).matching(_NO_ANSWER)
+    labels = table.value_labels.get(table.names[position], {})
+    codes = read_numbers(table.unlabelled(), position)
+    named = [code for code, label in labels.items() if not _NO_ANSWER.fullmatch(label)]
+    scale = pd.Series([*codes[~worded], *parse(pd.Index(named, dtype=str), ".", ",")], dtype=float)
+    return np.asarray(worded & ~((codes > scale.min()) & (codes < scale.max())))
 
 
 def checked_numbers(
@@ -71,7 +91,7 @@ def checked_numbers(
     numbers = coded_numbers(table, position)
     bad = ~(np.isfinite(numbers) & valid(numbers))
     if gaps and bad.any():
-        bad &= ~table.column(position).lowered().among(NO_NUMBER)
+        bad &= ~table.column(position).lowered().among(NO_NUMBER) & ~non_answers(table, position)
     table.refuse(
         bad,
         lambda row: (

@@ -76,6 +76,7 @@ class ReadOptions:
     adds_levels: bool = False  # a level that `known` lacks is no error
     is_of_items: bool = False
     is_later: bool = False
+    is_first: bool = False  # a later file, but for a model with no answers yet
     is_query: bool = False  # nothing is learned from it, so a context or a time may be left empty
 
     def __post_init__(self) -> None:

@@ -1,10 +1,12 @@
 """Columns outside a layout whose names say that they change what a row means."""
 
+import re
 import shlex
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from druthers.core.arrays import Floats
 from druthers.core.wording import quoted, some
@@ -14,7 +16,7 @@ from druthers.data.layouts.common import TIES, Layout, squeezed
 from druthers.data.layouts.wide import columns
 from druthers.data.numbers import is_count, read_numbers
 from druthers.data.options import ReadOptions
-from druthers.data.table import Table, combinations, index_labels
+from druthers.data.table import Column, Table, combinations, index_labels
 
 #: Headings, the values under them that rule a row out, and what such a row is called.
 _EXCLUSIONS = (
@@ -30,7 +32,14 @@ WEIGHTS = (
     *(f"{kind}_weight" for kind in ("survey", "sample", "sampling", "respondent", "final")),
 )
 _CRITERIA = ("criterion", "criteria")
-_TEAMS = ("team", "team_id")
+_TEAMS = re.compile(
+    r"team|squad|crew|line.?up|partner|roster|alliance|faction|constructor|(?<![a-z])(side|pair|duo)"
+)
+_NUMBERING = re.compile(r"[ _.-]*[0-9]+")
+_NO_TEAMS = (
+    "As yet, teams cannot be fitted. To rank whole teams, make each one item, under one name. "
+    "If each item competed alone, remove the column."
+)
 _AVAILABLE = ("avail", "available", "availability", "is_available")
 _RENAME = "If it means something else, rename it."
 
@@ -50,14 +59,15 @@ def without_excluded(table: Table, options: ReadOptions, notes: list[str]) -> Ta
 def refuse_unread(table: Table, layout: Layout, options: ReadOptions) -> None:
     """Counts, weights and ties under a name that is likely to mean them, but may not."""
     for role, names in (("count", _COUNTS), ("weight", WEIGHTS)):
-        for position in () if table.has(role) else _unused(table, names, options):
+        is_read = table.has(role) or np.any(table.numbers.get(role, 1) > 1)  # as tallies are
+        for position in () if is_read else _unused(table, names, options):
             numbers = read_numbers(table, position)
             if role == "count":
                 matters = is_count(numbers).all() and (numbers != 1).any()
                 matters = matters and not _numbers_the_rows(table, numbers)
             else:
                 matters = (numbers >= 0).all() and (numbers != numbers[:1]).any()
-            if matters:
+            if matters and (layout.pairs or not _describes_items(table, position)):
                 raise table.header_error(
                     f"the column {table.name(position)} seems to hold a {role} for each row. "
                     f"If so, use {columns.option(role, table, [position])}. {_RENAME}"
@@ -72,8 +82,10 @@ def refuse_unread(table: Table, layout: Layout, options: ReadOptions) -> None:
             )
     if not layout.pairs:
         if not table.has("rating"):
-            _refuse_other_offers(table, options)
+            _refuse_teams(table, options)
+            _refuse_unavailable(table, options)
         return
+    _refuse_partners(table, options)
     for position in _unused(table, ("outcome", "result", *TIES), options):
         marks = (*TIE_WORDS, *(YES if table.headings[position] in TIES else ()))
         if (among(table.column(position), marks) & (table.numbers["grade"] != 0)).any():
@@ -90,16 +102,48 @@ def _numbers_the_rows(table: Table, numbers: Floats) -> bool:
     return bool(goes_on.sum() > max(1, len(goes_on) / 2) and (goes_on | is_next_person).all())
 
 
-def _refuse_other_offers(table: Table, options: ReadOptions) -> None:
-    """Columns by which a question's rows are not each one rival."""
-    for position in _unused(table, _TEAMS, options):
-        asked = table.optional("user"), table.optional("question")
-        if len(combinations(*asked, table.column(position))[1]) > len(combinations(*asked)[1]):
+def _groups(table: Table, *more: Column) -> int:
+    """How many there are, once each question is split by these columns."""
+    return len(combinations(table.optional("user"), table.optional("question"), *more)[1])
+
+
+def _describes_items(table: Table, position: int) -> bool:
+    """As a film's votes do. A count or a weight would be the same throughout a question."""
+    varies = _groups(table, table.column(position)) > _groups(table)
+    return varies and _groups(table, table.column("item")) == len(table)
+
+
+def _refuse_teams(table: Table, options: ReadOptions) -> None:
+    """A column that splits questions into groups whose members nearly always share a place."""
+    for position in _unused(table, list(filter(_TEAMS.search, table.headings)), options):
+        team = table.column(position)
+        teams = _groups(table, team)
+        codes, levels = pd.factorize(table.numbers["level"])
+        apart = _groups(table, team, Column(codes, pd.Index(levels))) - teams
+        if 10 * apart < _groups(table) < teams < len(table):
             raise table.header_error(
-                f"the column {table.name(position)} puts the items of a question into teams, and "
-                "teams cannot be fitted yet. To rank whole teams, give each one row, with its name "
-                "as the item. If each item competed alone, rename the column."
+                f"the column {table.name(position)} puts the items of a question into teams. "
+                + _NO_TEAMS
             )
+
+
+def _refuse_partners(table: Table, options: ReadOptions) -> None:
+    """Two more columns of the same items, such as winner2 and loser_partner."""
+    sides = [table.headings[table.roles[side]] for side in "ab" if side in table.roles]
+    stems = {_NUMBERING.sub("", name) for name in sides}
+    names = [n for n in table.headings if "partner" in n or _NUMBERING.sub("", n) in stems]
+    partners = []
+    for position in _unused(table, names, options):
+        column = table.column(position)
+        _, (other, a, b) = index_labels(column, table.column("a"), table.column("b"))
+        is_item = np.isin(other, np.union1d(a, b)) & ~column.empty()
+        if is_item.any() and not ((other == a) | (other == b)).any():
+            partners.append(table.names[position])
+    if len(partners) > 1:
+        raise table.header_error(f"the columns {some(partners)} name teammates. {_NO_TEAMS}")
+
+
+def _refuse_unavailable(table: Table, options: ReadOptions) -> None:
     for position in _unused(table, _AVAILABLE, options):
         column = table.column(position)
         if among(column, NO).any() and (offered := among(column, YES)).any():
@@ -112,7 +156,8 @@ def _refuse_other_offers(table: Table, options: ReadOptions) -> None:
 
 def _unused(table: Table, names: Collection[str], options: ReadOptions) -> Iterator[int]:
     named = options.beside_layout()
+    wanted = set(map(squeezed, names))
     for position, name in enumerate(table.headings):
         is_free = name not in named and position not in table.roles.values()
-        if is_free and squeezed(name) in map(squeezed, names) and table.is_readable(position):
+        if is_free and squeezed(name) in wanted and table.is_readable(position):
             yield position

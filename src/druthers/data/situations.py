@@ -50,7 +50,8 @@ def refuse_unpaired(source: str, what: str, options: ReadOptions) -> None:
 
 def shared_questions(table: Table, options: ReadOptions) -> list[int]:
     """The columns that may be the cluster of these pairs, if the user has not spoken of one."""
-    if options.cluster is not None or options.is_later or table.has("winner_id"):
+    is_settled = options.cluster is not None or (options.is_later and not options.is_first)
+    if is_settled or table.has("winner_id"):
         return []  # the "prompt" of All Our Ideas is the pair itself
     taken = {*options.spoken_for(), *(table.headings[at] for at in table.roles.values())}
     free = {squeezed(name): at for at, name in enumerate(table.headings) if name not in taken}

@@ -18,8 +18,11 @@ from druthers.data.labels import factorize, heading
 IsHeader = Callable[[Collection[str]], bool]
 #: What people call a row that they add under their data.
 TOTAL = re.compile(
-    r"(?:(?:grand |sub-? ?)?totals?|sum|average|mean|median)\b\s*(?:\(.*\))?:?", re.IGNORECASE
+    r"(?:(?:grand |sub-? ?)?totals?|sum|average|avg|mean|median)\b"
+    r"(?: (?:score|rating|rank|point|vote)s?)?\s*(?:\(.*\))?:?",
+    re.IGNORECASE,
 )
+_NUMBER = re.compile(r"-?[0-9][0-9.,]*")
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,10 @@ class Column:
             last = places[0] == len(found) - 1
             return np.asarray((self.codes == places[0]) | (last and self.codes == -1))
         return found[self.codes] if len(places) else np.zeros(len(self.codes), np.bool_)
+
+    def matching(self, pattern: re.Pattern[str]) -> Flags:
+        found = map(bool, map(pattern.fullmatch, self.values.tolist()))
+        return np.fromiter(found, np.bool_)[self.codes]
 
     def used(self) -> Flags:
         """Which of the values some row has."""
@@ -183,7 +190,8 @@ class Table:
     def row(self, position: int) -> list[str]:
         """One row as text, with no column converted."""
         cells = self.cells.iloc[position if self.kept is None else int(self.kept[position])]
-        return [str(cell).strip() for cell in cells.astype(object).where(cells.notna(), "")]
+        values = cells.to_numpy(object)
+        return [str(cell).strip() for cell in np.where(pd.isna(values), "", values)]
 
     def is_readable(self, position: int) -> bool:
         """Whether the column holds no lists or records."""
@@ -251,17 +259,17 @@ class Table:
             more = f" (and {others:,} more)" if others else ""
             row = self.rows[first]
             file = next((f" in {name}" for start, name in self.files[::-1] if start <= row), "")
-            cause = "" if others else self._other_cause(first)
+            cause = self._other_cause(first, is_alone=not others)
             raise InputError(f"{self.source}, row {row}{file}{more}: {problem(first)}{cause}")
 
-    def _other_cause(self, position: int) -> str:
-        """Why a table's one bad row may be no data at all."""
+    def _other_cause(self, position: int, is_alone: bool) -> str:
+        """Why a bad row may be no data at all."""
         cells = self.row(position)
-        if any(map(TOTAL.match, cells)):
+        if any(map(TOTAL.match, cells)) if is_alone else any(c.endswith(" Total") for c in cells):
             return " If this row holds totals, remove it."
-        if position or len(self) < 2:
+        if position or not is_alone or len(self) < 2:
             return ""
-        has_numbers = [any(cell[:1].isdigit() for cell in row) for row in (cells, self.row(-1))]
+        has_numbers = [any(map(_NUMBER.fullmatch, row)) for row in (cells, self.row(-1))]
         return " If this row holds units, remove it." if has_numbers == [False, True] else ""
 
     def require_filled(self, *roles: str) -> None:
@@ -275,5 +283,5 @@ class Table:
 
     def missing_columns(self, needed: Collection[str], remedy: str) -> InputError:
         missing = " or ".join(quoted(name) for name in needed if name not in self.headings)
-        found = some(self.names, 12) or "none"
+        found = some([name for name in self.names if name], 12) or "none"
         return self.header_error(f"no column is named {missing}; found {found}. {remedy}")

@@ -2,9 +2,7 @@
 
 import os
 import re
-import shutil
 import sys
-import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path, PurePath
@@ -12,7 +10,7 @@ from typing import BinaryIO
 
 import pandas as pd
 
-from druthers.core.errors import InputError
+from druthers.core.errors import InputError, WriteError
 from druthers.data.formats import (
     compressed,
     delimited,
@@ -72,6 +70,8 @@ def load(
                 file = stack.enter_context(compressed.spooled(file, name))
             file, inner = stack.enter_context(compressed.unpacked(file, path, name, options.sheet))
             return _parse(file, inner, name, is_header, options, lists)
+    except WriteError:
+        raise
     except OSError as error:
         reason = error.strerror or error
         raise InputError(f"{name}: cannot read the {what} ({reason}). Check the path.") from None
@@ -128,9 +128,7 @@ def rereadable(source: Source) -> Iterator[Source]:
         piped = str(path) == "-"
         name = "Standard input" if piped else str(path)
         stream = sys.stdin.buffer if piped else stack.enter_context(path.open("rb"))
-        copy = Path(stack.enter_context(tempfile.TemporaryDirectory())) / path.name
-        with compressed.spooled(stream, name) as within_limits, copy.open("wb") as file:
-            shutil.copyfileobj(within_limits, file)
+        copy = stack.enter_context(compressed.named_copy(stream, name, path.name))
         try:
             yield copy
         except InputError as error:

@@ -9,14 +9,14 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from pathlib import PurePath
+from contextlib import ExitStack, contextmanager
+from pathlib import Path, PurePath
 from typing import IO, Any, BinaryIO, cast
 
 import pyarrow as pa
 
 from druthers.core import limits
-from druthers.core.errors import InputError
+from druthers.core.errors import InputError, WriteError
 from druthers.core.wording import quoted, some
 
 _OPENERS: dict[bytes, Callable[[Any], Any]] = {
@@ -33,12 +33,38 @@ _DAMAGE = (EOFError, OSError, RuntimeError, lzma.LZMAError, zipfile.BadZipFile, 
 @contextmanager
 def spooled(stream: IO[bytes], source: str, packed: int = limits.BYTES) -> Iterator[BinaryIO]:
     """A copy that can be read twice. `packed` is the size of the file that the stream unpacks."""
-    with tempfile.TemporaryFile() as copy:
-        while block := _read(stream, source):
-            limits.check_unpacked(copy.tell() + len(block), packed, source)
-            copy.write(block)
+    with _writing(), ExitStack() as on_failure:  # closing tries the failed write again
+        copy = on_failure.enter_context(tempfile.TemporaryFile())
+        _copy(stream, copy, source, packed)
         copy.seek(0)
+        on_failure.pop_all()
+    with copy:
         yield cast(BinaryIO, copy)
+
+
+@contextmanager
+def named_copy(stream: IO[bytes], source: str, name: str) -> Iterator[Path]:
+    """As `spooled`, for a reader that needs a path."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, name)
+        with _writing(), path.open("wb") as copy:
+            _copy(stream, copy, source, limits.BYTES)
+        yield path
+
+
+@contextmanager
+def _writing() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        name = f"a temporary copy in {tempfile.gettempdir()}"
+        raise WriteError(error.errno, error.strerror, name) from error
+
+
+def _copy(stream: IO[bytes], copy: IO[bytes], source: str, packed: int) -> None:
+    while block := _read(stream, source):
+        limits.check_unpacked(copy.tell() + len(block), packed, source)
+        copy.write(block)
 
 
 @contextmanager

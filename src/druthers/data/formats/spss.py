@@ -1,18 +1,15 @@
 """SPSS data files. Cases are numbered from 1, and a value that is declared missing is empty."""
 
-import shutil
-import tempfile
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, BinaryIO
 
 import pandas as pd
 
 from druthers.core import limits
 from druthers.core.errors import InputError
-from druthers.data.formats import frames
+from druthers.data.formats import compressed, frames
 from druthers.data.labels import labels
 from druthers.data.table import Table
 
@@ -27,10 +24,7 @@ def load(file: BinaryIO, source: str) -> Table:
             f"{source}: an SPSS file needs pyreadstat: pip install 'druthers[spss]'"
         ) from None
     reader: Any = pyreadstat
-    with tempfile.TemporaryDirectory() as folder:  # its older releases read only from a path
-        path = Path(folder, "data.sav")
-        with path.open("wb") as copy:
-            shutil.copyfileobj(file, copy)
+    with compressed.named_copy(file, source, "data.sav") as path:  # older releases need a path
         try:
             _, about = reader.read_sav(str(path), metadataonly=True)
             cells = (about.number_rows or 0) * about.number_columns

@@ -84,4 +84,10 @@ class Layout:
 
     def bind(self, table: Table, options: ReadOptions) -> Table:
         found = self.found(table.headings, options)
-        return replace(table, roles={role: table.position(name) for role, name in found.items()})
+        roles = {role: table.position(name) for role, name in found.items()}
+        is_guess = (
+            not found.get("user", "user").startswith("user") and "user" not in options.columns
+        )
+        if is_guess and not table.is_readable(roles["user"]):  # such as a judge's settings
+            del roles["user"]
+        return replace(table, roles=roles)

@@ -3,8 +3,10 @@
 The cells are used only to word a refusal, never to choose a reading.
 """
 
+import re
 from difflib import SequenceMatcher
 from itertools import combinations, pairwise
+from os.path import commonprefix
 
 import numpy as np
 
@@ -16,7 +18,8 @@ from druthers.data.table import Table, index_labels
 
 _ROWS = 1000
 _COLUMNS = 30
-_MOST_OUTCOMES = 3
+_MOST_OUTCOMES = 7
+_SCORE = re.compile("score|goal|point|pts|runs|wins|won")
 
 
 def _options(table: Table, **positions: int) -> str:
@@ -30,11 +33,13 @@ def of_winners(table: Table, options: ReadOptions) -> str:
         (at, headings.index(name.replace(won, lost)))
         for won, lost in (("winner", "loser"), ("winning", "losing"))
         for at, name in enumerate(headings)
-        if won in name and name.replace(won, lost) in headings
+        if won in name and name.replace(won, lost) in headings and table.is_readable(at)
     ]
     if not pairs or options.columns.keys() - {"user", "winner", "loser"}:
         return ""
-    winner, loser = min(pairs, key=lambda pair: _is_number(table, pair[0]))
+    winner, loser = min(
+        pairs, key=lambda pair: (table.column(pair[0]).empty().mean(), _is_number(table, pair[0]))
+    )
     named = _options(table, winner=winner, loser=loser)
     return f"If each row names a winner and a loser, use {named}."
 
@@ -50,26 +55,47 @@ def of_games(table: Table, options: ReadOptions) -> str:
         sides = next((list(two) for two in combinations(texts, 2) if _share_names(table, *two)), [])
     if not sides:
         return ""
-
-    def likeness(two: tuple[int, int]) -> float:
-        first, second = (table.headings[at][:100] for at in two)
-        return SequenceMatcher(None, first, second).ratio()
-
-    named, ways = _options(table, a=sides[0], b=sides[1]), []
-    if len(numbers) > 1:
-        a, b = max(pairwise(numbers), key=likeness)
+    named = _options(table, a=sides[0], b=sides[1])
+    ways = []
+    if scores := _scores(table, sides, numbers):
+        a, b = scores
         ways += [
             f"If each row is one game with two scores, use {named} "
             f"{_options(table, a_score=a, b_score=b)}.",
             f"If the numbers count each side's wins, use {named} "
             f"{_options(table, a_won=a, b_won=b)}.",
         ]
-    results = [at for at in texts if 1 < len(index_labels(table.column(at))[0]) <= _MOST_OUTCOMES]
-    results = [at for at in results if at not in sides] or numbers * (not ways)
+    kinds = {at: len(index_labels(table.column(at))[0]) for at in texts if at not in sides}
+    results = [at for at in kinds if 1 < kinds[at] <= _MOST_OUTCOMES]
+    results.sort(key=lambda at: (kinds[at] > 3, table.column(at)[0][:1].isdigit()))
+    results = results or numbers * (not ways)
     if results or not ways:
         outcome = _options(table, outcome=results[0]) if results else "--column outcome=NAME"
         ways.append(f"If one column holds the result, use {named} {outcome}.")
     return " ".join([*ways, "Any column can be given its role with --column ROLE=NAME."])
+
+
+def _scores(table: Table, sides: list[int], numbers: list[int]) -> tuple[int, int] | None:
+    """Two columns named as the sides are, as FTHG and FTAG are after Home and Away; or alike."""
+    headings = [name[:100] for name in table.headings]
+    first, second = (headings[at] for at in sides[:2])
+    shared = (commonprefix([first[::step], second[::step]]) for step in (1, -1))  # noqa: RUF071
+    start, end = map(len, shared)
+    of_a, of_b = (name[start : len(name) - end] for name in (first, second))
+    by_name = {headings[at]: at for at in numbers}
+    mirrored = [
+        (at, by_name[twin])
+        for old, new in ((of_a, of_b), (of_a[:1], of_b[:1]))
+        for name, at in by_name.items()
+        if old in name and (twin := name.replace(old, new, 1)) != name and twin in by_name
+    ]
+
+    def fitness(two: tuple[int, int]) -> tuple[bool, float]:
+        a, b = (headings[at] for at in two)
+        likeness = 1.0 if two in mirrored else SequenceMatcher(None, a, b).ratio()
+        return bool(_SCORE.search(a) and _SCORE.search(b)), likeness
+
+    return max([*mirrored, *pairwise(numbers)], key=fitness, default=None)
 
 
 def _is_number(table: Table, position: int) -> bool:

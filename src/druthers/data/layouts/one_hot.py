@@ -1,12 +1,14 @@
 """`user,a,b,a_won,b_won,tie`: a column for each outcome, holding 1 and 0, or a tally."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from druthers.core.arrays import Flags, Floats
 from druthers.core.wording import counted_rows
 from druthers.data.layouts.codes import NO, YES, decode
 from druthers.data.layouts.common import Layout
-from druthers.data.numbers import checked_numbers, is_count
+from druthers.data.numbers import checked_numbers, is_count, read_numbers
 from druthers.data.options import ReadOptions
 from druthers.data.table import Table
 
@@ -22,6 +24,7 @@ def read(table: Table, options: ReadOptions, notes: list[str]) -> Table:
     if (total > 1).any():
         rows = counted_rows(table.rows[total > 1], "with several outcomes")
         notes.append(f"Took {rows} as tallies of that many answers.")
+        table = _without_their_total(table, total)
     elif not table.has("tie") and (total == 0).any():
         table.refuse(
             (total == 0) & ~table.column("a_won").empty(),
@@ -34,6 +37,24 @@ def read(table: Table, options: ReadOptions, notes: list[str]) -> Table:
     row, which = np.nonzero(tallies)
     grades = np.array([_GRADES[role] for role in roles], np.int8)
     return table.take(row).with_numbers(grade=grades[which], count=tallies[row, which])
+
+
+def _without_their_total(table: Table, total: Floats) -> Table:
+    """A count beside tallies is how many they add up to, if it can be. It does not repeat them."""
+    if not table.has("count"):
+        return table
+    counts = read_numbers(table, table.roles["count"])
+    if not (counts >= total).all():
+        return table
+    table.refuse(
+        counts > total,
+        lambda _: (
+            f"{table.name('count')} is more than the tallies add up to. If the rest were ties, add "
+            "them in a column tie. If it repeats the row, multiply the tallies, and remove it."
+        ),
+    )
+    roles = {role.replace("count", "total"): at for role, at in table.roles.items()}
+    return replace(table, roles=roles)
 
 
 def _halves_as_ties(

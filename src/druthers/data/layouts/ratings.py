@@ -7,10 +7,21 @@ from druthers.data.numbers import checked_numbers
 from druthers.data.options import ReadOptions
 from druthers.data.table import Table
 
+_NO_ANSWER = (-999, -99, -98, 97, 98, 99, 999)  # as survey tools write it
+
 
 def read(table: Table, options: ReadOptions, notes: list[str]) -> Table:
     remedy = "Give a number, higher for better, or leave the cell empty."
     ratings = checked_numbers(table, "rating", np.isfinite, remedy, gaps=True)
+    is_code = np.isin(ratings, _NO_ANSWER)
+    if is_code.any() and not ((np.abs(ratings) > 10) & ~is_code).any():
+        table.refuse(
+            is_code,
+            lambda row: (
+                f"the rating {ratings[row]:g} is far off the scale of the others. If it stands for "
+                "no answer, empty those cells. If it is a rating, write 100 or -100 instead."
+            ),
+        )
     return table.with_numbers(level=-ratings).leave_out(np.isnan(ratings), "with no rating", notes)
 
 

@@ -33,6 +33,7 @@ _WORDS = {"a": 1, "b": -1, "left": 1, "right": -1, **_NO_SIDE}
 _GRADES = {str(grade): grade for grade in range(-limits.GRADE, limits.GRADE + 1)}
 _SMALL_CODES = {"0", "0.5", "1", "2"}
 _FEWEST_NAMES = 5  # rows whose side, a or b, is hardly an item's name by chance every time
+_FEWEST_UNMIRRORED = 10  # strong wins for side a, with none for side b, that are hardly chance
 _MEANINGS = f"a, b, tie, skip or a whole grade from -{limits.GRADE} to {limits.GRADE}"
 
 
@@ -51,6 +52,8 @@ def read(
     is_recoded = any(is_number(k) and float(k) != to and np.isfinite(to) for k, to in given.items())
     are_graded = any(key.startswith("-") for key in numbers) and not is_recoded
     grades = decode(written, {**_GRADES, **known} if are_graded else known)
+    if are_graded and _is_lopsided(grades, numbers):
+        grades = decode(written, known)
 
     only_numbers = under_outcome and bool(numbers) and other == numbers
     if not only_numbers and not keys <= {*given, *(words or ()), *_NO_SIDE, *_SMALL_CODES}:
@@ -88,10 +91,20 @@ def read(
     return with_grades(table, grades, notes)
 
 
+def _is_lopsided(grades: Floats, numbers: set[str]) -> bool:
+    """Whether the one negative number may be a code for no answer, as beside 1 and 2 for sides."""
+    negative = [float(key) for key in numbers if key.startswith("-")]
+    if len(negative) > 1 or "1" not in numbers:
+        return False
+    decided = grades[np.isfinite(grades)]
+    is_far_off = -negative[0] > decided.max() + 3
+    return bool(is_far_off or (decided > -negative[0]).sum() >= _FEWEST_UNMIRRORED)
+
+
 def _two_ways(numbers: set[str]) -> str:
     """The options for both readings, if the numbers are two sides and perhaps a tie."""
     ties = numbers & {"0.5"} or (numbers & {"0"} if numbers == {"0", "1", "2"} else set())
-    if len(sides := sorted(numbers - ties, key=float)) != 2:
+    if len(sides := sorted(numbers - ties, key=float)) != 2 or sides[0].startswith("-"):
         return ""
     tie = "".join(f" --outcome {key}=tie" for key in ties)
     return ", or ".join(f"--outcome {a}=a --outcome {b}=b{tie}" for a, b in (sides, sides[::-1]))

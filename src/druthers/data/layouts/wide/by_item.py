@@ -16,7 +16,7 @@ from druthers.data.labels import labels, value_key
 from druthers.data.layouts import marks
 from druthers.data.layouts.wide import columns
 from druthers.data.layouts.wide.question import DISPLAY, RANKING, Entries, Question, place_in
-from druthers.data.numbers import NO_NUMBER, coded_numbers
+from druthers.data.numbers import NO_NUMBER, coded_numbers, non_answers
 from druthers.data.table import Column, Table, index_labels
 
 _LAYOUTS = {"rank": "rankings", "rating": "ratings", "best_worst": "best and worst"}
@@ -28,6 +28,16 @@ _ABOUT_PEOPLE = {
     *("id", "no", "number", "timestamp", "time", "date", "year", "duration", "count", "weight"),
     *("age", "gender", "sex", "income", "education", "region", "country", "household", "children"),
     *("group", "segment", "wave", "round", "version", "question", "set", "status", "finished"),
+}
+_MEANS = r"\s*(?:[-\u2013=:(]|is\b|being\b|means\b|for\b|as\b)\s*(?:the |your )?"
+_GOOD = "(?:best|most|highest|top|favou?rite|excellent)"
+_BAD = "(?:worst|least|lowest|poor)"
+#: Wordings such as "5 = best", by which a form says that its numbers do not run as a role's do.
+_REVERSED = {
+    "rank": re.compile(
+        rf"\b1{_MEANS}{_BAD}|\b(?:[2-9]|[1-9][0-9]){_MEANS}{_GOOD}|{_BAD}[ \w]* to (?:the )?{_GOOD}"
+    ),
+    "rating": re.compile(rf"\b1{_MEANS}{_GOOD}"),
 }
 _UNREADABLE = np.inf
 _MOST_WORDINGS = 1000  # a column with more different texts holds something else
@@ -83,12 +93,24 @@ def _role(table: Table, items: Mapping[int, str], words: set[str]) -> str | None
     return "rank" if is_form and _rankings(rows).all() else None
 
 
-def marked(table: Table, free: Sequence[int]) -> list[Question]:
-    """From columns named only for their items, if each row marks a best and a worst."""
-    positions = [at for at in free if _is_marked(table.column(at))]
-    if len(table) < 2 or not _are_marks(table, positions):
+def bare(table: Table, free: Sequence[int]) -> list[Question]:
+    """From columns named only for their items, if each row marks or ranks just those."""
+    if len(table) < 2:
         return []
-    return [_question(table, "best_worst", _whole_names(table, positions), assumed=True)]
+    positions = [at for at in free if _is_marked(table.column(at))]
+    if _are_marks(table, positions):
+        return [_question(table, "best_worst", _whole_names(table, positions), assumed=True)]
+    positions = numeric(table, free)
+    if len(positions) < 3 or _are_no_items(table, positions):
+        return []
+    names = [table.titles.get(table.names[at], table.names[at]) for at in positions]
+    # Numbered columns, such as Q1_2, may as well be places that hold the items' numbers.
+    if all(name[-1].isdigit() for name in names) or columns.words(" ".join(names)) & _RATE:
+        return []
+    ranks = _grid(table, "rank", positions)
+    if not _rankings(ranks).all() or not (ranks > 1).any():
+        return []
+    return [_question(table, "rank", _whole_names(table, positions), assumed=True)]
 
 
 def numeric(table: Table, free: Sequence[int]) -> list[int]:
@@ -138,6 +160,7 @@ def _question(table: Table, role: str, items: Mapping[int, str], assumed: bool =
         if role == "best_worst":
             assumption += "."
         else:
+            _refuse_reversed(table, role, items)
             other, end = ("rating", "1") if role == "rank" else ("rank", "the highest number")
             assumption += (
                 f", and {end} as the best. If it is the worst, use "
@@ -145,6 +168,17 @@ def _question(table: Table, role: str, items: Mapping[int, str], assumed: bool =
             )
     layout = f"{_LAYOUTS[role]}, with a column for each item"
     return Question(layout, role, positions, partial(_entries, role, items, assumed), assumption)
+
+
+def _refuse_reversed(table: Table, role: str, items: Mapping[int, str]) -> None:
+    first, item = next(iter(items.items()))
+    title = table.titles.get(table.names[first], table.names[first]).replace(item, "")
+    for text in (title, *index_labels(*map(table.column, items))[0][:_MOST_WORDINGS].tolist()):
+        if found := _REVERSED[role].search(text.casefold()):
+            raise table.header_error(
+                f"{table.name(first)} looks like a {role}, but the form says {quoted(found[0])}. "
+                + remedy(table, list(items))
+            )
 
 
 def _entries(role: str, items: Mapping[int, str], assumed: bool, table: Table) -> Entries:
@@ -193,7 +227,7 @@ def _cells(table: Table, role: str, position: int) -> Floats:
     values = np.full(len(table), np.nan)
     with suppress(InputError):  # a doubtful decimal mark, perhaps in a column that is no item
         values = values if role == "best_worst" else coded_numbers(table, position).copy()
-    rest = np.isnan(values) & ~column.lowered().among(_NO_RANK)
+    rest = np.isnan(values) & ~column.lowered().among(_NO_RANK) & ~non_answers(table, position)
     codes, own = np.unique(column.codes[rest], return_inverse=True)
     meanings = np.full(len(codes), _UNREADABLE)
     if len(codes) <= _MOST_WORDINGS:

@@ -124,6 +124,7 @@ def _names_say_ranking(table: Table, names: Mapping[int, str]) -> bool:
 def lists(table: Table, free: Sequence[int], sure: bool = False) -> list[Question]:
     """Ticked boxes are saved in the same way, but in one order, and differ in what they list."""
     questions = []
+    letters = [name[-1] for name in table.headings if re.search(r"(?:^|[ _.-])[a-z]$", name)]
     for position in free:
         column, words = table.column(position), columns.words(table.names[position])
         separator = columns.separator_of(column)
@@ -134,9 +135,11 @@ def lists(table: Table, free: Sequence[int], sure: bool = False) -> list[Questio
         )
         if sure:
             questions.append(question)
-        elif not _is_display(words) and _is_ranking(
-            Cells.of_lists(column, separator), separator, words
-        ):
+            continue
+        cells = Cells.of_lists(column, separator)
+        # In a judge's "A > B", the letters stand for the columns model_a and model_b.
+        names_columns = cells.text.lowered().among(letters).all()
+        if not _is_display(words) and not names_columns and _is_ranking(cells, separator, words):
             assumption = f"Took each list under {table.name(position)} as a ranking, best first."
             questions.append(replace(question, assumption=assumption))
     return questions

@@ -78,7 +78,8 @@ def _read(
         )
     row = np.zeros(len(items), np.int64)
     row[down] = np.arange(len(table))
-    return _tallied(table, wins.T if side == "loser" else wins, items, row, options)
+    by_loser = side == "loser"
+    return _tallied(table, wins.T if by_loser else wins, items, row, by_loser, options)
 
 
 def _wins(table: Table, position: int, itself: np.ndarray) -> Floats:
@@ -109,12 +110,14 @@ def _refuse_lookalikes(table: Table, wins: Floats, positions: list[int]) -> None
 
 
 def _tallied(
-    table: Table, wins: Floats, items: pd.Index, row: Integers, options: ReadOptions
+    table: Table, wins: Floats, items: pd.Index, row: Integers, by_loser: bool, options: ReadOptions
 ) -> Table:
     """Read as a table with a row for each pair is, so that half wins mean the same."""
     a, b = np.nonzero(np.triu(wins + wins.T))
-    table = table.take(row[a]).with_columns(a=Column(a, items), b=Column(b, items))
-    cells = pd.DataFrame({"wins": wins[a, b], "losses": wins[b, a]}, table.rows)
+    cells = pd.DataFrame({"wins": wins[a, b], "losses": wins[b, a]}, table.rows[row[a]])
     tallies = Table(table.source, ("wins", "losses"), cells, roles={"a_won": 0, "b_won": 1})
-    read = one_hot.read(tallies.with_numbers(pair=np.arange(len(a))), options, [])
-    return table.take(read.numbers["pair"]).with_numbers(**read.numbers)
+    read = one_hot.read(tallies.with_numbers(a=a, b=b), options, []).numbers
+    a, b = read["a"], read["b"]
+    holder = np.where((read["grade"] > 0) != by_loser, a, b)  # the item whose row has the tally
+    table = table.take(row[holder]).with_columns(a=Column(a, items), b=Column(b, items))
+    return table.with_numbers(grade=read["grade"], count=read["count"])

@@ -15,9 +15,10 @@ from druthers.data.layouts.common import Layout
 from druthers.data.layouts.wide import by_item, by_place, columns
 from druthers.data.layouts.wide.question import Entries, Question, place_in
 from druthers.data.options import ReadOptions
-from druthers.data.table import Table, index_labels
+from druthers.data.table import TOTAL, Table, index_labels
 
 _ROLES = ("item", "rank", "rating", "best_worst")
+_SPREADS = ("sd", "std", "stdev", "std dev", "std. dev.", "standard deviation", "variance")
 
 
 def is_header(headings: Collection[str]) -> bool:
@@ -41,7 +42,9 @@ def _totals(table: Table) -> Flags:
     """Rows that someone added under the answers, and named in the first column."""
     if not table.is_readable(0) or place_in(table.names[0]):
         return np.zeros(len(table), np.bool_)
-    return table.column(0).lowered().among(columns.TOTALS)
+    first = table.column(0).lowered()
+    totals = first.among(columns.TOTALS) | first.matching(TOTAL)
+    return totals | (first.among(_SPREADS) & totals.any())
 
 
 def _given(table: Table, role: str, positions: list[int]) -> list[Question]:
@@ -62,7 +65,7 @@ def _guessed(table: Table, options: ReadOptions) -> list[Question]:
         questions += search(table, free)
         taken = {at for question in questions for at in question.positions}
         free = [at for at in free if at not in taken]
-    questions = questions or by_item.marked(table, free)
+    questions = questions or by_item.bare(table, free)
     # A form's other grids are seldom about the items that it has people rank.
     questions = [each for each in questions if each.role != "rating"] or questions
     items = [each.entries(table).item for each in questions]
