@@ -12,8 +12,9 @@ import pytest
 
 from druthers import InputError
 from druthers.data import ReadOptions, read_answers, read_answers_by
+from druthers.data.formats import load
 from druthers.data.plans import read_levels
-from druthers.data.profiles import read_profiles
+from druthers.data.profiles import profiles_in, read_profiles
 
 ATTRIBUTES = ["brand", "size", "price"]
 KEYS = ["user", "question"]
@@ -351,6 +352,8 @@ def prices(texts, separator=",", tmp_path=None, **options):
         (["800 €", "950 €", "1.000 €", "1.299 €"], ",", [800, 950, 1000, 1299]),
         (["1.000 €", "1.500 €", "2.000 €", "2.499 €"], ";", [1000, 1500, 2000, 2499]),
         (["€1.000", "€1.500", "€2.000", "€2.500"], ",", [1000, 1500, 2000, 2500]),
+        (["1.000 Kč", "1.500 Kč", "2.000 Kč", ""], ",", [1000, 1500, 2000]),
+        (["10.000 km", "15.000 km", "20.000 km", ""], ",", [10_000, 15_000, 20_000]),
         (["EUR 800", "EUR 900", "EUR 1.050", ""], ",", [800, 900, 1050]),
         (["1,699 €", "1,799 €", "1,899 €", "2 €"], ";", [1.699, 1.799, 1.899, 2]),
         (["$3.199", "$3.499", "$3.799", "$4"], ",", [3.199, 3.499, 3.799, 4]),
@@ -379,6 +382,10 @@ def test_doubtful_amounts_are_refused(tmp_path):
         (["800", "900", "1.200", "1.500"], ","),
         (["800 km", "900 km", "1.250 km", "1.500 km"], ","),
         (["€1.299", "€1.499", "€1.699", "€1.799"], ","),
+        (["1,699 €", "1,799 €", "1,899 €", "2 €"], ","),
+        (["1.699 €/l", "1.799 €/l", "1.899 €/l", "2 €/l"], ","),
+        (["R$ 1.299", "R$ 1.499", "R$ 1.699", "R$ 1.799"], ","),
+        (["1.000", "1.500", "2.000", "2.500"], ";"),
     ]:
         with pytest.raises(InputError, match="decimals or thousands"):
             prices(texts, separator, tmp_path)
@@ -472,9 +479,7 @@ def test_mistakes_are_named(table, options, message):
 
 
 def test_a_table_of_profiles_is_read_against_the_attributes():
-    attributes = read(
-        LONG.assign(price="$" + LONG["price"].astype(str))
-    ).answers.profiles.attributes
+    tested = read(LONG.assign(price="$" + LONG["price"].astype(str))).answers.profiles
     table = pd.DataFrame(
         {
             "Price": ["$12.50", "40", ""],
@@ -483,7 +488,7 @@ def test_a_table_of_profiles_is_read_against_the_attributes():
             "size": ["small", "", ""],
         }
     )
-    names, profiles = read_profiles(table, attributes, "scenario")
+    names, profiles = read_profiles(table, tested, "scenario")
     assert names.tolist() == ["ours", "theirs", "None"]
     wanted = ["brand=Cedar, size=small, price=12.5", "brand=Ash, price=40", "none"]
     assert profiles.labels().tolist() == wanted
@@ -495,7 +500,7 @@ def test_a_table_of_profiles_is_read_against_the_attributes():
         (table.drop(columns="size"), "no column for the attribute 'size'"),
     ]:
         with pytest.raises(InputError, match=message):
-            read_profiles(wrong, attributes, "scenario")
+            read_profiles(wrong, tested, "scenario")
 
 
 @pytest.mark.parametrize("column", ["question", "version"])
@@ -529,12 +534,16 @@ def by_mode(shape):
 
 @pytest.mark.parametrize("shape", ["{of}_{name}", "{name}.{of}"])
 def test_headings_that_read_both_ways_round_are_asked_about(shape):
-    table = by_mode(shape)
+    assert said(by_mode(shape)) == said(NAMED)  # nothing that is chosen is called price
+    table, named = (
+        frame.rename(columns=lambda name: name.replace("price", "wait"))
+        for frame in (by_mode(shape), NAMED)
+    )
     ways = {tuple(way["outcomes"].values()): way for way in remedies(table)}
-    assert ways.keys() == {MODES, ("size", "price")}
-    assert said(table, **ways[MODES]) == said(NAMED)
-    assert said(table, decreasing=["price"]) == said(NAMED)
-    assert said(table.assign(choice=np.take(MODES, PICKS["choice"] - 1))) == said(NAMED)
+    assert ways.keys() == {MODES, ("size", "wait")}
+    assert said(table, **ways[MODES]) == said(named)
+    assert said(table, decreasing=["wait"]) == said(named)
+    assert said(table.assign(choice=np.take(MODES, PICKS["choice"] - 1))) == said(named)
     with pytest.raises(InputError, match="is not one of the alternatives"):
         read(table, outcomes={"1": "bus"})
 
@@ -608,3 +617,77 @@ def test_spss_labels_on_marks_and_versions(tmp_path):
     blocks = {version: f"Block {version}" for version in range(1, 5)}
     pyreadstat.write_sav(spread("Q"), path, variable_value_labels={"version": blocks})
     assert said(path, design=made_design()) == CHOICES
+
+
+def test_spss_labels_on_availability_alternatives_and_a_second_question(tmp_path):
+    path, offered = tmp_path / "study.sav", (LONG["alternative"] != 3) | (LONG["chosen"] == 1)
+    table = NAMED.assign(alternative=LONG["alternative"], chosen=CHOICE, avail=offered * 1)
+    labels = {"alternative": dict(enumerate(MODES, 1)), "avail": {0: "Unavailable", 1: "Available"}}
+    pyreadstat.write_sav(table, path, variable_value_labels=labels)
+    assert said(path) == said(NAMED[offered])
+    labels = {"chosen": {0: "Not chosen", 1: "Chosen"}, "buy": {0: "Nein", 1: "Ja"}}
+    table = LONG.drop(columns="alternative").assign(buy=LONG["question"] % 2)
+    pyreadstat.write_sav(table, path, variable_value_labels=labels)
+    assert said(path, **remedies(path)[0]) == said(table)
+
+
+def test_one_alternative_alone_may_have_a_column_of_availability():
+    has_third = (PICKS["choice"] == 3) * 1
+    offered = (LONG["alternative"] != 3) | (CHOICE == 3)
+    assert said(wide().assign(av3=has_third)) == said(LONG[offered])
+    assert said(by_mode("{of}_{name}").assign(av_ferry=has_third)) == said(NAMED[offered])
+    with pytest.raises(InputError, match="'avail' is empty"):
+        read(LONG.assign(avail=np.where(offered, "1", "")))
+    with pytest.raises(InputError, match="'avail' says that this is not on offer"):
+        profiles_in(load(LONG.assign(avail=offered), "sets", bool), read(LONG).answers.profiles)
+
+
+@pytest.mark.parametrize("shape", ["{of}_{name}", "{name}_{of}"])
+def test_an_alternative_may_have_several_words(shape):
+    table = by_mode(shape).rename(columns=lambda name: name.replace("tram", "light_rail"))
+    assert said(table) == said(NAMED.replace("tram", "light_rail"))
+
+
+def with_fourth_row(**cells):
+    fourth = LONG[LONG["alternative"] == 1].assign(alternative=4, chosen=0, **cells)
+    return pd.concat([LONG, fourth]).sort_values(KEYS, kind="stable")
+
+
+def test_none_written_as_dashes_or_as_a_brand():
+    wanted = said(with_fourth_row(brand="", size="", price=""))
+    assert said(with_fourth_row(brand="-", size="-", price="-")) == wanted
+    assert said(with_fourth_row(brand="None", size=0, price=0)) == wanted
+
+
+def test_a_short_later_file_is_read_as_the_study_was():
+    coded = with_fourth_row(brand=0, size=0, price=0)
+    coded = coded.assign(brand=(coded["brand"] == "Ash") * 1, size=(coded["size"] == "large") * 1)
+    tested, later = read(coded).answers.profiles, coded[:4].assign(brand=0)
+    assert read(later, known=tested).answers.profiles.is_none.sum() == 1
+    later = later[ATTRIBUTES]
+    assert read_profiles(later, tested, "scenario")[1].is_none.tolist() == [0, 0, 0, 1]
+    for scale, text, wanted in [
+        (100, "€1.299", 1299),
+        (0.1, "1.299 €", 1.299),
+    ]:
+        tested = read(LONG.assign(price=LONG["price"] * scale)).answers.profiles
+        later = LONG[ATTRIBUTES][:1].assign(price=text)
+        assert read_profiles(later, tested, "scenario")[1].values[0, 2] == wanted
+
+
+def test_a_later_file_is_asked_about_as_the_first_would_be():
+    tested, later = read(LONG).answers.profiles, LONG[:6]
+    as_none, _, _ = remedies(later.assign(chosen=[0, 0, 0, 1, 0, 0]), known=tested)
+    assert len(said(later.assign(chosen=[0, 0, 0, 1, 0, 0]), **as_none)) == 2
+    (all_buy,) = remedies(later.assign(none=0), known=tested)
+    assert said(later.assign(none=0), **all_buy) == said(later.assign(buy=1), known=tested)
+
+
+def test_a_row_for_each_person_may_hold_many_answers_that_need_an_option():
+    table, design = spread("Q"), made_design()
+    table = table.rename(columns={"version": "sys_CBCVersion_CBC"}).assign(sys_MaxDiffVersion_M=9)
+    third = {f"Q{number}": {3: 99} for number in range(1, 7)}
+    found = said(table.replace(third), design=design, outcomes={"99": "skip"})
+    assert found == said(LONG[CHOICE != 3])
+    export = design_tool_export(False).replace("-", "_", regex=True)
+    assert said(export.rename(columns=lambda name: name.replace("-", "_"))) == CHOICES

@@ -12,7 +12,7 @@ from druthers.core.profiles import NONE, Attribute, Profiles
 from druthers.core.wording import quoted, some
 from druthers.data.conjoint import attributes as columns
 from druthers.data.conjoint import cells as reader
-from druthers.data.conjoint import shown
+from druthers.data.conjoint import offers, shown
 from druthers.data.formats import Source, load
 from druthers.data.labels import labels
 from druthers.data.table import Table
@@ -22,14 +22,21 @@ _MARKETS = ("scenario", "scenarioid", "market", "case")
 _RESULTS = ("share", "revenue", "profit", "search")  # of `best_products`, whose rows are products
 
 
+def _as_profiles(tested: Profiles | Sequence[Attribute]) -> Profiles:
+    if isinstance(tested, Profiles):
+        return tested
+    return Profiles(tuple(tested), np.empty((0, len(tested))), np.empty(0, np.bool_))
+
+
 def read_profiles(
-    source: Source, attributes: Sequence[Attribute], what: str
+    source: Source, tested: Profiles | Sequence[Attribute], what: str
 ) -> tuple[pd.Index, Profiles]:
     """Each row's name, from `alternative` or else its number, and its profile.
 
     `what` names the table in messages, as in "scenario". An empty cell is NaN.
     """
-    own = {shown.squeezed(attribute.name) for attribute in attributes}
+    tested = _as_profiles(tested)
+    own = {shown.squeezed(attribute.name) for attribute in tested.attributes}
 
     def is_header(headings: Collection[str]) -> bool:
         return own <= set(map(shown.squeezed, headings))
@@ -43,7 +50,7 @@ def read_profiles(
         raise table.header_error("there are no rows under this header. Add one for each product.")
     _caution_of_others(table, [at for name, at in places.items() if name not in own], naming)
     table = replace(table, roles={"alternative": naming[0]} if naming else {})
-    profiles = profiles_in(table, attributes)
+    profiles = profiles_in(table, tested)
     names = labels(pd.RangeIndex(1, len(table) + 1)).where(~profiles.is_none, NONE)
     if naming:
         table.require_filled("alternative")
@@ -79,16 +86,18 @@ def _caution_of_others(table: Table, places: list[int], naming: list[int]) -> No
         warn(f"{table.source}: the study has no attribute {some(unused)}, so it has no effect.")
 
 
-def profiles_in(table: Table, attributes: Sequence[Attribute]) -> Profiles:
+def profiles_in(table: Table, tested: Profiles | Sequence[Attribute]) -> Profiles:
     """Of a table whose role `alternative`, if it has one, holds the rows' names."""
-    wanted = {shown.squeezed(attribute.name) for attribute in attributes}
+    tested = _as_profiles(tested)
+    wanted = {shown.squeezed(attribute.name) for attribute in tested.attributes}
+    offers.refuse_unavailable(table, wanted)
     found = {columns.NAMES: table.column("alternative")} if table.has("alternative") else {}
     for name in table.names:
         if shown.squeezed(name) in wanted:
             found[name] = shown.column_at(table, table.named(name, "the header"))
     cells = shown.describing(table, found)
-    is_none = columns.none_rows(cells, columns.matching(cells, attributes), table)
-    return columns.known_profiles(cells, attributes, is_none)
+    is_none = columns.none_rows(cells, columns.matching(cells, tested.attributes), table)
+    return columns.known_profiles(cells, tested, is_none | offers.later_zero_rows(cells, tested))
 
 
 def amounts_of(texts: pd.Index, attribute: Attribute) -> Floats:

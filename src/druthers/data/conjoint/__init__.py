@@ -106,7 +106,7 @@ def read(study: Study, options: ReadOptions, notes: list[str]) -> Part:
     if options.known is None:
         profiles = attributes.new_profiles(shown, names, options, notes)
     else:
-        known, is_none = options.known.attributes, table.numbers["is_none"]
+        known, is_none = options.known, table.numbers["is_none"]
         profiles = attributes.known_profiles(shown.cells, known, is_none, options.adds_levels)
 
     profiles, item = distinct(profiles)

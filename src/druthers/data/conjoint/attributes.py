@@ -17,6 +17,8 @@ from druthers.data.conjoint.shown import (
     ABSENT,
     ALTERNATIVE,
     ANSWERS,
+    DASHES,
+    ZEROS,
     Shown,
     among,
     distinct_codes,
@@ -53,14 +55,15 @@ def matching(cells: Table, attributes: Sequence[Attribute]) -> list[str]:
     return [name for name in found if name is not None]
 
 
-def known_profiles(
-    cells: Table, attributes: Sequence[Attribute], is_none: Flags, grows: bool = False
-) -> Profiles:
+def known_profiles(cells: Table, tested: Profiles, is_none: Flags, grows: bool = False) -> Profiles:
     """One for each row, with a model's attributes."""
-    names, offered = matching(cells, attributes), cells.take(~is_none)
+    names, offered = matching(cells, tested.attributes), cells.take(~is_none)
     _refuse_described_none(cells, names, is_none)
-    own = zip(names, attributes, strict=True)
-    return _profiles([reader.known(offered, *each, grows) for each in own], is_none)
+    read = [
+        reader.known(offered, name, attribute, grows, values)
+        for name, attribute, values in zip(names, tested.attributes, tested.values.T, strict=True)
+    ]
+    return _profiles(read, is_none)
 
 
 def none_rows(cells: Table, names: Sequence[str], table: Table) -> Flags:
@@ -208,7 +211,7 @@ def _refuse_described_none(cells: Table, names: Iterable[str], is_none: Flags) -
     cells = cells.take(is_none)
     for name in names:
         column = cells.column(name)
-        filled = ~among(column, (*ABSENT, "0", "0.0", "0,0", "-", "no", "false"))
+        filled = ~among(column, (*ABSENT, *DASHES, *ZEROS, "no", "false"))
         if name != NAMES and (filled := filled & ~says_none(column)).any():
             problem = (
                 f'"none of these" has {quoted(column[int(filled.argmax())])} under {quoted(name)}. '

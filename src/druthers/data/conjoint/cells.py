@@ -12,21 +12,23 @@ from druthers.core import limits
 from druthers.core.arrays import Floats
 from druthers.core.profiles import Attribute
 from druthers.core.wording import quoted, some, suggestion
-from druthers.data.conjoint.shown import ABSENT, MISSING, NOT_APPLICABLE, RARE, among
+from druthers.data.conjoint.shown import ABSENT, DASHES, MISSING, NOT_APPLICABLE, RARE, among
 from druthers.data.labels import spelling_keys, value_key
 from druthers.data.numbers import parse
 from druthers.data.table import Column, Table, index_labels
 
-_NO_AMOUNT = (*ABSENT, "-", "\u2013", ".")
+_NO_AMOUNT = (*ABSENT, *DASHES)
 _AMOUNT = (
     r"(?i)^(?P<sign>[+-]?)\s*(?P<before>[a-z]{0,2}[$€£¥₹₩]|usd|eur|gbp|chf|kr\.?|rs\.?)?\s*"
     r"(?P<digits>[+-]?[.,]?[0-9](?:[0-9.,' \u00a0\u202f\u2019]*[0-9])?(?:e[+-]?[0-9]+)?)\s*"
     r"(?P<times>(?:k|thousand|million|billion)\b)?\s*(?P<after>[^0-9]*)$"
 )
 _TIMES = {"": 1.0, "k": 1e3, "thousand": 1e3, "million": 1e6, "billion": 1e9}
-_MONEY = "[$€£¥₹₩]|^(?:usd|eur|euro|gbp|chf|kr|r)$"  # as `_amounts` spells units
+#: As `_amounts` spells units.
+_MONEY = "[$€£¥₹₩₺₽₫]|^(?:usd|eur|euro|gbp|chf|kr|dkk|nok|sek|kč|zł|tl|lei|r)$"
 _SIGNS = ("", *"$€£¥₹₩%")  # units that some cells may lack
 _LARGEST = 1e100
+_NEAR = 3.0  # the factor by which a later amount may well lie outside those of its study
 _MOST_PLANNED = 12  # a number with no more values than this may be a design's list of levels
 
 
@@ -57,11 +59,13 @@ def learned(cells: Table, name: str, direction: int, is_text: bool) -> tuple[Att
     return _with_levels(cells, name, Attribute(name), _marks_of_absence(cells, name))
 
 
-def known(cells: Table, name: str, attribute: Attribute, grows: bool) -> tuple[Attribute, Floats]:
+def known(
+    cells: Table, name: str, attribute: Attribute, grows: bool, tested: Floats | None = None
+) -> tuple[Attribute, Floats]:
     """The values of a model's attribute. If it `grows`, new levels follow its own."""
     column = cells.column(name)
     if attribute.is_number:
-        amounts, units = _amounts(cells, name)
+        amounts, units = _amounts(cells, name, tested)
         fits = units.among([attribute.unit, ""]) | (not attribute.unit)
         odd = ~among(column, _NO_AMOUNT) & (np.isnan(amounts) | ~fits)
         cells.refuse(odd, _not_a_number(column, name, attribute.unit, "Correct it."))
@@ -122,8 +126,11 @@ def _keys(texts: pd.Index) -> list[str]:
     return [value_key(key).replace(" ", "") for key in spelling_keys(texts).tolist()]
 
 
-def _amounts(cells: Table, name: str) -> tuple[Floats, Column]:
-    """Each cell's number, or NaN; and its unit, as in "$" or "gb"."""
+def _amounts(cells: Table, name: str, tested: Floats | None = None) -> tuple[Floats, Column]:
+    """Each cell's number, or NaN; and its unit, as in "$" or "gb".
+
+    A later file may hold only €1.299, which the values that the study `tested` then explain.
+    """
     column = cells.column(name)
     texts = column.values.where(column.used() & ~column.values.str.lower().isin(_NO_AMOUNT))
     # No program writes 1.200 for 1.2.
@@ -147,6 +154,9 @@ def _amounts(cells: Table, name: str) -> tuple[Floats, Column]:
         written = parts[differs].assign(unit=unit[differs])
         beside_hundreds = bool((np.abs(point[~differs]) >= 100.0).any())
         groups = None if is_mixed else _groups_thousands(written, beside_hundreds, cells)
+        if tested is not None and not is_mixed and (written["times"] == "").all():
+            fits = [_is_near(reading[differs], tested) for reading in (thousands, decimals)]
+            groups = fits[0] if sum(fits) == 1 else groups
         cells.refuse(
             (differs & (groups is None))[column.codes],
             lambda row: (
@@ -161,21 +171,33 @@ def _amounts(cells: Table, name: str) -> tuple[Floats, Column]:
     return _finite(amounts)[column.codes], Column(codes[column.codes], pd.Index(units, dtype=str))
 
 
+def _is_near(amounts: Floats, tested: Floats) -> bool:
+    sizes, usual = np.abs(amounts), np.abs(tested[~np.isnan(tested)])
+    low, high = usual.min(initial=np.inf) / _NEAR, usual.max(initial=0.0) * _NEAR
+    return bool(((low <= sizes) & (sizes <= high)).all())
+
+
 def _groups_thousands(parts: pd.DataFrame, beside_hundreds: bool, cells: Table) -> bool | None:
     """Whether a mark that always has three digits after it does. None if it could be either."""
-    digits = parts["digits"]
-    is_money = parts["unit"].str.contains(_MONEY).all() and (parts["times"] == "").all()
-    if is_money and digits.str.endswith("00").all():  # nobody writes a price of 1.5 as 1.500
+    digits, unit = parts["digits"], parts["unit"]
+    is_money = unit.str.contains(_MONEY).all() and (parts["times"] == "").all()
+    has_unit = not unit.isin(["", "%"]).any()
+    # Nobody writes a price of 1.5 as 1.500, nor 10 km as 10.000 km.
+    if digits.str.endswith("00" if is_money else "000").all() and has_unit:
         return True
+    # Where the sign follows the amount, the decimal mark is most often a comma.
+    sign_follows = is_money and (parts["after"] != "").all()
+    has_decimal_point = unit.str.fullmatch("(?:us|[acs]|au|ca|nz|hk)?[$£].*|usd|gbp").all()
     if digits.str.contains(",").any():
-        if not cells.decimal_comma or parts["unit"].str.contains("[$£]").all():
-            return True
-        return None if beside_hundreds else False
-    if is_money and parts["unit"].str.contains("€|eur|kr").all():
-        # Where the sign follows the amount, the decimal mark is a comma.
-        return True if beside_hundreds or (parts["after"] != "").all() else None
-    is_typed = is_money or cells.decimal_comma or digits.str.endswith("0").any()
-    return None if beside_hundreds and is_typed else False
+        if cells.decimal_comma and not has_decimal_point:
+            return None if beside_hundreds else False
+        return None if sign_follows and not (beside_hundreds or has_decimal_point) else True
+    if is_money and not has_decimal_point:
+        is_rate = unit.str.contains("/").any()  # as of fuel, which has three decimals
+        return True if beside_hundreds or (sign_follows and not is_rate) else None
+    if cells.decimal_comma or has_unit:
+        return None if beside_hundreds or digits.str.endswith("0").all() else False
+    return None if beside_hundreds and digits.str.endswith("0").any() else False
 
 
 def _finite(numbers: Floats) -> Floats:

@@ -1,15 +1,23 @@
 """The answer to each question, as the numbers `level`; and "none of these" and ties."""
 
-import shlex
 from collections.abc import Collection
 from dataclasses import replace
+from itertools import permutations
 
 import numpy as np
 import pandas as pd
 
 from druthers.core.arrays import Flags, Floats, Integers
 from druthers.core.wording import counted_rows, quoted, some
-from druthers.data.conjoint.shown import ABSENT, Shown, among, places_in, says_none, varies
+from druthers.data.conjoint.shown import (
+    ABSENT,
+    Shown,
+    among,
+    outcome_options,
+    places_in,
+    says_none,
+    varies,
+)
 from druthers.data.labels import value_key
 from druthers.data.layouts import codes, marks, rankings
 from druthers.data.layouts.codes import NO, SKIPS, TIE_WORDS, YES, decode
@@ -25,6 +33,7 @@ _MARKS = {
 }
 #: What `--outcome` may make of the answers to "would you really buy it?".
 _BOUGHT = {"buy": 1.0, "no-buy": 0.0}
+_MOST_CODES = 7  # of those answers, in a message
 _INDIFFERENT = "no.?pref|indifferen|(?:can.?t|cannot) (?:choose|decide)|(?:don.?t|do not) know"
 
 
@@ -103,8 +112,8 @@ def _meant(column: Column, options: ReadOptions) -> Column:
 def _ways(answer: str, meanings: Collection[str]) -> str:
     """The option for each thing that an answer may mean."""
     words = {"none": '"none of these"', "tie": "a tie", "skip": "no answer"}
-    options = {to: shlex.quote(f"{answer}={to}") for to in meanings}
-    return " ".join(f"If it means {words[to]}, use --outcome {options[to]}." for to in meanings)
+    options = {to: outcome_options({answer: to}) for to in meanings}
+    return " ".join(f"If it means {words[to]}, use {options[to]}." for to in meanings)
 
 
 def _marked(
@@ -188,7 +197,7 @@ def _unmarked(
     written, question = table.column(role), table.numbers["question"]
     nothing = ~_any((level != 0) | among(written, _UNANSWERED), question) & ~has_verdict
     has_own_none = table.numbers["is_none"].any() or table.has("buy") or table.has("none")
-    if role != "chosen" or has_own_none or options.known is not None:
+    if role != "chosen" or has_own_none or options.adds_none:
         return nothing & (role == "chosen" and options.adds_none and not table.has("buy"))
     table.refuse(
         nothing,
@@ -290,15 +299,21 @@ def _second_answers(shown: Shown, level: Floats, options: ReadOptions, notes: li
     stated = {value_key(cell): value_key(to) for cell, to in options.outcomes.items()}
     known |= {cell: _BOUGHT[to] for cell, to in stated.items() if to in _BOUGHT}
     bought = decode(written, known)
-    table.refuse(
-        np.isnan(bought) & ~among(written, _UNANSWERED),
-        lambda row: (
+    is_answer = ~among(written, _UNANSWERED)
+
+    def problem(row: int) -> str:
+        first, *others = index_labels(written.take(is_answer))[0][:_MOST_CODES]
+        ways = [
+            outcome_options({first: one} | dict.fromkeys(others, rest))
+            for one, rest in permutations(_BOUGHT)
+        ]
+        return (
             f"{quoted(written[row])}, under {table.name(role)}, does not say whether the choice "
-            "would be bought. If 1 says that it would and 2 that it would not, use --outcome 1=buy "
-            "--outcome 2=no-buy; if the reverse, --outcome 2=buy --outcome 1=no-buy. Other codes "
-            "are given likewise. If the column means something else, rename it."
-        ),
-    )
+            f"would be bought. If {quoted(first)} alone says that it would, use {ways[0]}; if the "
+            f"reverse, {ways[1]}. If the column means something else, rename it."
+        )
+
+    table.refuse(np.isnan(bought) & is_answer, problem)
     # The rows that were not chosen may have 0.
     asked = _any(~np.isnan(bought), question)
     refused = asked & (~_any(bought == 1.0, question) if yes else _any(bought == 0.0, question))

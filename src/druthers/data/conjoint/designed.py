@@ -62,6 +62,7 @@ def find(table: Table, options: ReadOptions) -> Study | None:
         return None
     table = table.take(~columns.further_headings(table))
     versions = [shown.squeezed(name) for name in table.headings if "version" in name]
+    versions = [name for name in versions if "cbcversion" in name] or versions
     roles = {**COMMON, "version": (*VERSION, *versions[: len(versions) == 1])}
     table = shown.bound(table, {**roles, "alternative": ALTERNATIVE, **ANSWERS}, options)
     table = shown.with_one_answer(table, options)
@@ -89,7 +90,7 @@ def _spread(table: Table, design: Table, options: ReadOptions) -> Spread:
             groups.setdefault(f"{found[1]} {found[3]}", {})[number] = at
     found_for: dict[str, list[dict[str, int]]] = {}
     most = int(np.bincount(combinations(*map(design.optional, list(_DESIGN)[:3]))[0]).max())
-    names = {*_keyed(design.column("alternative")).values}
+    names = {*design.column("alternative").values, *options.outcomes}
     for stem, own in groups.items():
         role = next((r for r, words in _SECOND.items() if words & columns.words(stem)), "chosen")
         # Sawtooth's CBC_Random1_none is 1 where the choice would be bought.

@@ -1,10 +1,10 @@
 """Headings that join an attribute's name and an alternative's, as `price1` and `BUS_TIME` do."""
 
 import re
-import shlex
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from druthers.data.table import Table
 
 _CALLED_ALTERNATIVE = r"(?i:alt|alternative|option|concept|product)[\s_.]?\w"
 _CALLED_ATTRIBUTE = r"(?i:x|att|attr|attribute|feature|var)[0-9]+"
+_NO_ALTERNATIVES = ("price", "cost", "fare", "fee", "brand", "time", "tt")
 _MOST_NUMBERED = 20
 #: A table uses one of these ways to join the two.
 _SHAPES = (
@@ -25,6 +26,9 @@ _SHAPES = (
     rf"(?P<name>.+?)[\s_.:-]+(?P<of>{_CALLED_ALTERNATIVE})",
     rf"(?P<of>{_CALLED_ALTERNATIVE})[\s_.:-]+(?P<name>.+)",
     r"(?P<of>[^\s_.:-]+)[\s_.:-]+(?P<name>.+)",
+    # The same two orders, where an alternative's name has several words.
+    r"(?P<name>[^\s_.:-]+)[\s_.:-]+(?P<of>.+)",
+    r"(?P<of>.+?)[\s_.:-]+(?P<name>[^\s_.:-]+)",
 )
 
 
@@ -96,6 +100,22 @@ def grids(names: Sequence[str], free: Collection[int], answers: set[str]) -> Ite
             )
 
 
+def with_availability(grid: Grid, names: Sequence[str], free: Collection[int]) -> Grid:
+    """Only some alternatives may have such a column, and `av_bus` may stand beside `bus_time`."""
+    alternative_of = {
+        shown.squeezed(joined): alternative
+        for alternative, word in product(grid.alternatives, shown.AVAILABLE)
+        for joined in (alternative + word, word + alternative)
+    }
+    used = grid.alternative_at
+    left = {shown.squeezed(names[at]): at for at in free if at not in used}
+    places = {alternative_of[name]: at for name, at in left.items() if name in alternative_of}
+    if not places:
+        return grid
+    name = next((name for name in grid.columns if shown.squeezed(name) in shown.AVAILABLE), "av")
+    return Grid(grid.columns | {name: grid.columns.get(name, {}) | places})
+
+
 def settled(table: Table, found: Sequence[Grid], answers: set[str], options: ReadOptions) -> Grid:
     """The reading that the options, the answers or the headings call for. Else it is refused."""
     widest = max(found, key=lambda grid: len(grid.alternative_at))
@@ -134,6 +154,7 @@ def _support(table: Table, grid: Grid, answers: set[str], options: ReadOptions) 
         grid.has_positions,
         set(shown.AVAILABLE).isdisjoint(alternatives),
         not any(_mixes_kinds(table, places.values()) for places in grid.columns.values()),
+        set(_NO_ALTERNATIVES).isdisjoint(re.split(r"[\s_.:-]", " ".join(alternatives))),
     ]
 
 
@@ -148,5 +169,5 @@ def _mixes_kinds(table: Table, positions: Collection[int]) -> bool:
 
 
 def _option_for(order: Sequence[str]) -> str:
-    options = (f"--outcome {shlex.quote(f'{at}={name}')}" for at, name in enumerate(order, 1))
-    return f"If the alternatives are {some(order, 12)}, numbered so, use {' '.join(options)}."
+    options = shown.outcome_options({str(at): name for at, name in enumerate(order, 1)})
+    return f"If the alternatives are {some(order, 12)}, numbered so, use {options}."

@@ -43,8 +43,19 @@ def _describes(table: Table) -> bool:
     return bool((shown.varies(shown.distinct_codes(column), question) & ~is_mark).any())
 
 
+def _with_codes(table: Table) -> Table:
+    """SPSS may label the marks 0 and 1 in any words, and name alternatives that answers number."""
+    if not (table.codes and table.has("chosen")):
+        return table
+    marks, numbered = (table.unlabelled().optional(role) for role in ("chosen", "alternative"))
+    is_mark = among(marks, ("0", "1", ""))
+    if is_mark.all() and shown.varies(marks.codes, shown.questions_of(table)).any():
+        return table.with_columns(chosen=marks)
+    return table.with_numbers(place=shown.places_in(numbered))
+
+
 def find(table: Table, options: ReadOptions) -> Study | None:
-    plain, table = table, bound(table, options)
+    plain, table = table, _with_codes(bound(table, options))
     role = next(filter(table.has, ANSWERS), None)
     if role is None or not (table.has("question") or table.has("user")):
         return None
@@ -66,11 +77,4 @@ def unfold(table: Table, notes: list[str]) -> Shown:
     if table.has("question"):
         table.require_filled("question")
         table = table.with_columns(question=table.column("question").without_float_marks())
-    if table.codes and "chosen" in table.roles:  # SPSS may label 0 and 1 in any words
-        marks = table.unlabelled().column("chosen")
-        if (
-            among(marks, ("0", "1", "")).all()
-            and shown.varies(marks.codes, shown.questions_of(table)).any()
-        ):
-            table = table.with_columns(chosen=marks)
     return Shown(table, shown.describing(table, shown.other_columns(table)), "conjoint")

@@ -45,6 +45,8 @@ def is_header(headings: Collection[str]) -> bool:
 
 def _grid(headings: Sequence[str]) -> _Grid | None:
     levels, names, letters = {}, dict[tuple[int, str], int](), set()
+    # SPSS allows no hyphen in a name.
+    headings = [name.replace("_", "-") if name.startswith("f_") else name for name in headings]
     places = {name.replace(".", "-"): at for at, name in enumerate(headings)}
     for at, name in enumerate(headings):
         if found := _LEVELS[0].fullmatch(name) or _LEVELS[1].fullmatch(name):
@@ -83,7 +85,7 @@ def find(table: Table, options: ReadOptions) -> Study | None:
     table = shown.bound(table, roles, options)
     table = shown.using(table, table.roles, [*grid.levels.values(), *grid.names.values()])
     answers = {role: columns.given(table, options, role) for role in ("chosen", "worst", "buy")}
-    answers["chosen"] = answers["chosen"] or _choices(table, grid, titles, readable)
+    answers["chosen"] = answers["chosen"] or _choices(table, grid, titles, options)
     for role, own in answers.items():
         if own and len(own) != len(grid.tasks):
             raise table.header_error(
@@ -95,7 +97,7 @@ def find(table: Table, options: ReadOptions) -> Study | None:
     return Study(shown.using(table, table.roles, used), partial(_unfold, grid, answers, options))
 
 
-def _choices(table: Table, grid: _Grid, titles: list[str], readable: set[int]) -> list[int]:
+def _choices(table: Table, grid: _Grid, titles: list[str], options: ReadOptions) -> list[int]:
     """One column for each task, of like names or texts, whose cells all name a profile."""
     headings, fitting = table.headings, []
     if all(f"c{task}" in headings for task in grid.tasks):
@@ -103,9 +105,9 @@ def _choices(table: Table, grid: _Grid, titles: list[str], readable: set[int]) -
     for beyond in (0, 1):  # the place after the last may be "none of these"
         fitting = [
             at
-            for at in sorted(readable - set(table.roles.values()))
+            for at in sorted(set(table.readable()) - set(table.roles.values()))
             if headings[at] not in _NO_ANSWERS
-            and shown.names_places(table.column(at), len(grid.profiles) + beyond)
+            and shown.names_places(table.column(at), len(grid.profiles) + beyond, options.outcomes)
         ]
         groups: dict[tuple[int, str], list[int]] = {(0, ""): fitting}
         for at, (kind, texts) in product(fitting, enumerate((headings, titles), 1)):

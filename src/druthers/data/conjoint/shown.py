@@ -1,6 +1,7 @@
 """What every layout of a conjoint study is turned into: a row for each profile that was shown."""
 
 import re
+import shlex
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -13,7 +14,7 @@ from druthers.core.arrays import Flags, Floats, Integers
 from druthers.core.notices import Code, Notice
 from druthers.core.wording import quoted, some
 from druthers.data.labels import heading, value_key
-from druthers.data.layouts import common
+from druthers.data.layouts import codes, common
 from druthers.data.layouts.common import Roles
 from druthers.data.layouts.wide.columns import PERSON
 from druthers.data.options import ReadOptions
@@ -63,12 +64,20 @@ COMMON: Roles = {
     "buy": _BUY,
     "none": _NONE,
 }
-AVAILABLE = ("av", "avail", "available", "availability", "isavailable", "offered")
+#: A yes or no under these may also describe a product, and people do choose those with a no.
+PERHAPS_AVAILABLE = ("available", "available?", "availability", "shown", "displayed")
+AVAILABLE = (
+    *("av", "avl", "avail", "isavail", "isavailable", "offered", "isoffered", "inchoiceset"),
+    *PERHAPS_AVAILABLE,
+)
 #: What programs write in an empty cell.
 MISSING = ("", "na", "#n/a", "<na>", "nan", "null")
 #: What people write there, though a study may as well show it as a level.
 NOT_APPLICABLE = "n/a"
 ABSENT = (*MISSING, NOT_APPLICABLE)
+#: What people, SPSS and Stata write where there is no amount.
+DASHES = ("-", "\u2013", ".")
+ZEROS = ("0", "0.0", "0,0")
 #: Something in fewer of a column's cells than this is a slip, and no pattern.
 RARE = 0.02
 _PLACES = {"left": 1, "right": 2, "first": 1, "second": 2, "third": 3, "fourth": 4, "fifth": 5}
@@ -107,6 +116,11 @@ def squeezed(name: str) -> str:
     return common.squeezed(name.casefold())
 
 
+def outcome_options(meanings: Mapping[str, str]) -> str:
+    """As they would be typed."""
+    return " ".join(f"--outcome {shlex.quote('='.join(each))}" for each in meanings.items())
+
+
 def bound(table: Table, roles: Roles, options: ReadOptions) -> Table:
     """With the roles that its columns play. One that was named as an attribute plays none."""
     named = {heading(role): name for role, name in options.columns.items()}
@@ -137,9 +151,9 @@ def column_at(table: Table, position: int) -> Column:
     """As `Table.column`, but quick for a frame's fractions, of which there may be millions."""
     if not pd.api.types.is_float_dtype(table.cells.dtypes.iloc[position]):
         return table.column(position)
-    codes, distinct = pd.factorize(table.raw(position))
+    places, distinct = pd.factorize(table.raw(position))
     texts = pa.array(np.asarray(distinct) + 0.0).cast(pa.string()).to_pandas()
-    return Column(codes.astype(np.int32), pd.Index(texts, dtype=str).insert(len(texts), ""))
+    return Column(places.astype(np.int32), pd.Index(texts, dtype=str).insert(len(texts), ""))
 
 
 def other_columns(table: Table) -> dict[str, Column]:
@@ -162,8 +176,8 @@ def mention_unused(table: Table, notes: list[str]) -> None:
 def interleaved(table: Table, positions: Sequence[int | None]) -> Column:
     """These cells of the first row, then of the second. None stands for an empty one."""
     own = (table.optional("") if at is None else column_at(table, at) for at in positions)
-    texts, codes = index_labels(*own)
-    return Column(np.column_stack(codes).ravel(), texts)
+    texts, places = index_labels(*own)
+    return Column(np.column_stack(places).ravel(), texts)
 
 
 def describing(table: Table, columns: Mapping[str, Column]) -> Table:
@@ -196,8 +210,8 @@ def says_none(column: Column) -> Flags:
 
 
 def undescribed(columns: Sequence[Column], size: int, fillers: Collection[str] = ()) -> Flags:
-    """The rows with no attributes. N/A and the `fillers` are empty unless others show them."""
-    fillers = (NOT_APPLICABLE, *fillers)
+    """The rows with no attributes. N/A, dashes and `fillers` are empty unless others show them."""
+    fillers = (NOT_APPLICABLE, *DASHES, *fillers)
     empty, filled_in = np.full((2, size), bool(columns))
     for column in columns:
         if filled_in.any():
@@ -227,12 +241,13 @@ def places_in(column: Column) -> Floats:
 def names_places(
     column: Column, most: int, names: Collection[str] = (), share: float = 1.0
 ) -> bool:
-    """Whether this share of the answers is a position up to `most`, one of `names`, or none."""
+    """Whether this share of the answers is a place up to `most`, in `names`, a tie or none."""
     column = column.take(~among(column, (*ABSENT, "-99")))
     if not 0 < column.used().sum() <= 10 * most:
         return False
     places = places_in(column)
-    fits = ((places >= 1) & (places <= most)) | says_none(column) | among(column, names)
+    is_named = codes.among(column, [*map(value_key, names), *codes.TIE_WORDS])
+    fits = ((places >= 1) & (places <= most)) | says_none(column) | is_named
     return bool(fits.mean() >= share)
 
 

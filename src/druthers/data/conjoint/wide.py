@@ -53,6 +53,7 @@ def find(table: Table, options: ReadOptions) -> Study | None:
     if not options.is_of_attributes() and picks.find(plain, options):  # its columns hold items
         return None
     grid = grids.settled(table, found, answers, options)
+    grid = grids.with_availability(grid, table.names, free)
     kept = {role: at for role, at in table.roles.items() if role not in ("rank", "rating")}
     is_numbered = not grid.has_positions and answers.isdisjoint(grid.alternatives)
     unfold = partial(_unfold, grid, marks(grid), is_numbered)
