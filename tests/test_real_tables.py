@@ -10,6 +10,7 @@ from test_layouts import said, saved  # noqa: F401
 from test_misreadings import qualtrics
 from test_one_reading import printed_options
 
+from druthers.cli.options import parse_assignments
 from druthers.core.errors import InputError, WriteError
 from druthers.data import ReadOptions, read_answers
 from druthers.data.formats import compressed
@@ -34,8 +35,10 @@ FORM = "Rank [x],Rank [y]"
         ("team,item,rank\nA,x,1\nB,y,2", [": x > y"]),
         ("team,item,rank\nA,x,1\nB,y,2\nA,z,3", [": x > y > z"]),
         (f"StartDate,Status,Finished,{FORM}\nt,0,1,1,2\nt,1,1,2,1", ["1: x > y"]),
+        ("id,Rate [x],Rate [y]\nu,5,3\nv,1,4\nw,5,1\nGesamt,11,8", [*RATED, "w: x > y"]),
+        (qualtrics("a,b,outcome", "First,Second,Which?", "R,x,y,a"), [WIN]),
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_the_right_reading(saved, text, expected):
     assert sorted(said(read_answers(saved(text)))) == sorted(expected)
@@ -61,8 +64,12 @@ def test_the_right_reading(saved, text, expected):
         ),
         ("home,away,away_goals,home_goals\nx,y,2,1\ny,x,0,1", "a_score=home_goals"),
         ("winner_entry,winner_name,loser_entry,loser_name\nQ,x,,y\n,y,Q,x", "winner=winner_name"),
+        ("task,item,chosen\n1,x,1\n1,y,0\n2,z,1\n2,w,0", "--column question=task"),
+        ("customer,item,rating\n1,x,1\n1,y,2\n2,x,5\n2,y,4", "--column user=customer"),
+        ("winner,loser,winner_score,loser_score\nx,y,2,0\ny,x,1,1", "row 3.*same score"),
+        ("a,b,winner\nx,y,x\nx,y,y\nx,y,no result", "row 4.*no result=skip"),
     ],
-    ids=range(13),
+    ids=range(17),
 )
 def test_a_refusal_names_its_cause(saved, text, message):
     with pytest.raises(InputError, match=message):
@@ -106,6 +113,17 @@ def test_statuses_in_another_language_need_a_choice(saved):
         read_answers(saved(text))
     options = ReadOptions(**printed_options(refusal.value)[0])
     assert said(read_answers(saved(text), options)) == ["R: x > y > z"]
+
+
+def test_a_qualtrics_grid_of_ratings_takes_its_items_from_the_titles(saved):
+    text = qualtrics("Q1_1,Q1_2", "How good? - x,How good? - y", "R,1,5")
+    reading = read_answers(saved(text), ReadOptions(columns={"rating": "Q1_*"}))
+    assert reading.notes[-1] == "Row 4: y beat x."
+
+
+def test_a_name_cannot_be_given_two_values():
+    with pytest.raises(InputError, match="given twice"):
+        parse_assignments(["k=1", "k=2"], "--where COLUMN=VALUE")
 
 
 def test_a_full_temporary_folder_is_named(monkeypatch):

@@ -207,6 +207,8 @@ def parse_assignments(written: list[str], form: str, at_last: bool = False) -> d
         name, equals, value = text.rpartition("=") if at_last else text.partition("=")
         if not equals:
             raise InputError(f"Write {form}, not {text!r}.")
+        if (earlier := assignments.get(name, value)) != value:
+            raise InputError(f"{name!r} was given twice: {earlier!r} and {value!r}. Give one.")
         assignments[name] = value
     return assignments
 

@@ -24,7 +24,7 @@ class Code(Enum):
     NUMBERED_PEOPLE = "Took each row or ballot as one person, numbered from 1."
     CLUSTERED = (
         "Answers that share a {name} were taken to go together, as with --cluster. "
-        "To count them as independent, use --cluster none."
+        "To count them as independent, fit with --cluster none."
     )
     UNCONVERGED = (
         "The fit had not converged after {passes}. The result can be used, but more passes may "

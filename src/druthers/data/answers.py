@@ -25,7 +25,7 @@ from druthers.data.example import with_example
 from druthers.data.formats import Source, load
 from druthers.data.indexing import Part, stable_order
 from druthers.data.labels import heading
-from druthers.data.layouts import anchors, wide
+from druthers.data.layouts import anchors, qualtrics, wide
 from druthers.data.layouts.common import Layout
 from druthers.data.options import DEFAULTS, ReadOptions
 from druthers.data.reading import Reading, reading_of
@@ -126,6 +126,7 @@ def rows_read(table: Table, options: ReadOptions, by: str | None, notes: list[st
         return conjoint.with_ties_apart(part)
     options, anchoring = anchors.named(table, options)
     found = layouts.find(table := anchoring.hidden_in(table), options)
+    table = table if found == [qualtrics.LAYOUT] else qualtrics.responses(table)
     used = {place for layout in found for place in layout.bind(table, options).roles.values()}
     anchoring = anchoring.found(found, used, options.spoken_for())
     table = _chosen_rows(anchoring.hidden_in(table), used, options, by, notes)

@@ -31,7 +31,7 @@ def trimmed(table: Table, notes: list[str]) -> Table:
         texts = [cell for cell in cells if not _NUMBER.fullmatch(cell)]
         if texts and all(map(TOTAL.fullmatch, texts)):
             totals.append(at)
-        elif not texts and not totals and _holds_sums(table, at, cells):
+        elif not totals and texts in ([], cells[:1]) and _holds_sums(table, at, cells):
             return table.leave_out(np.arange(len(table)) == at, "of totals", notes)
         elif any(cells):
             break
@@ -43,10 +43,12 @@ def trimmed(table: Table, notes: list[str]) -> Table:
 
 
 def _holds_sums(table: Table, at: int, cells: list[str]) -> bool:
-    """Whether a row with nothing in its first cell adds up two columns or more."""
+    """Whether a row adds up two columns or more, under no name or one such as Gesamt."""
     filled = [position for position, cell in enumerate(cells[: len(table.names)]) if cell]
-    if at < 3 or len(filled) < 2 or filled[0] == 0:
+    if at < 3 or cells[0][:1].isdigit() or len(filled := [p for p in filled if p]) < 2:
         return False
+    if cells[0] and not any(re.match("[0-9]{2}", cell) for cell in cells[1:]):
+        return False  # a few low ratings may add up by chance
     numbers = (read_numbers(table, position) for position in filled)
     return all(each[at] > 1 and np.isclose(np.nansum(each[:at]), each[at]) for each in numbers)
 

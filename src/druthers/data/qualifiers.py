@@ -26,7 +26,10 @@ _EXCLUSIONS = (
     (("skip", "skipped", "is_skip", "is_skipped"), YES, "marked as skipped"),
     (("anony",), NO, "in which the voter saw the models' names"),
 )
-_COUNTS = ("n", "counts", "freq", "frequency", "repeats", "times", "votes", "n_votes", "wins")
+_COUNTS = (
+    *("n", "counts", "freq", "frequency", "repeats", "times", "votes", "wins"),
+    *("n_votes", "num_votes", "vote_count", "n_wins", "num_wins", "win_count"),
+)
 WEIGHTS = (
     *("weights", "weighting", "wt", "wgt"),
     *(f"{kind}_weight" for kind in ("survey", "sample", "sampling", "respondent", "final")),
@@ -81,10 +84,14 @@ def refuse_unread(table: Table, layout: Layout, options: ReadOptions) -> None:
                 f"{name}=VALUE, or use --by {name}. To pool them, rename the column."
             )
     if not layout.pairs:
-        if not table.has("rating"):
+        if table.has("rating"):
+            _refuse_unnamed_raters(table, options)
+        else:
             _refuse_teams(table, options)
+            _refuse_unnamed_questions(table, options)
             _refuse_unavailable(table, options)
         return
+    _refuse_level_scores(table, options)
     _refuse_partners(table, options)
     for position in _unused(table, ("outcome", "result", *TIES), options):
         marks = (*TIE_WORDS, *(YES if table.headings[position] in TIES else ()))
@@ -124,6 +131,56 @@ def _refuse_teams(table: Table, options: ReadOptions) -> None:
             raise table.header_error(
                 f"the column {table.name(position)} puts the items of a question into teams. "
                 + _NO_TEAMS
+            )
+
+
+def _refuse_unnamed_raters(table: Table, options: ReadOptions) -> None:
+    """Ratings that would be averaged as one person's, beside a column that tells them apart."""
+    item = table.column("item")
+    if "user" in table.roles or 4 * _groups(table, item) > 3 * len(table):
+        return
+    for position in _unused(table, table.headings, options):
+        column = table.column(position)
+        if 2 * _groups(table, column) <= len(table) < 1.05 * _groups(table, column, item):
+            raise table.header_error(
+                f"items are rated again and again, and no column is named user. If "
+                f"{table.name(position)} says by whom, use "
+                f"{columns.option('user', table, [position])}. To average them, remove that column."
+            )
+
+
+def _refuse_unnamed_questions(table: Table, options: ReadOptions) -> None:
+    """A column such as task or race, each of whose values has its own first and its own others."""
+    unused = [] if table.has("question") else list(_unused(table, table.headings, options))
+    if not unused or not len(table):
+        return
+    is_best = table.numbers["level"] == table.numbers["level"].min()
+    if is_best.sum() <= _groups(table):
+        return
+    for position in unused:
+        group, _ = combinations(table.optional("user"), table.column(position))
+        is_question = (np.bincount(group, is_best) == 1) & (np.bincount(group) > 1)
+        if len(is_question) > _groups(table) and is_question.mean() > 0.9:
+            role = "user" if columns.is_person(table.headings[position]) else "question"
+            raise table.header_error(
+                f"each value of {table.name(position)} has its own best item. If it tells the "
+                f"answers apart, use {columns.option(role, table, [position])}. If not, remove it."
+            )
+
+
+def _refuse_level_scores(table: Table, options: ReadOptions) -> None:
+    """Lists of winners and losers may also hold the games that were drawn."""
+    if "winner" not in table.roles or table.has("tie"):
+        return
+    for word in ("score", "goals", "points", "pts"):
+        scores = list(_unused(table, (f"winner_{word}", f"loser_{word}"), options))
+        if len(scores) == 2:
+            table.refuse(
+                read_numbers(table, scores[0]) == read_numbers(table, scores[1]),
+                lambda _: (
+                    "the winner and the loser have the same score. Add a column tie, with 1 for "
+                    "each game that was drawn, and 0 or nothing for one that was won."
+                ),
             )
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from druthers.core.errors import InputError
 from druthers.data.labels import heading, value_key
-from druthers.data.layouts.codes import NO, YES
+from druthers.data.layouts.codes import NO
 from druthers.data.layouts.wide import columns
 from druthers.data.options import ReadOptions
 from druthers.data.table import Column, Table
@@ -45,8 +45,8 @@ _QUALTRICS: Rules = {
 }
 #: What Qualtrics writes in English. An export in another language has other words.
 _ENGLISH = {
-    "status": re.compile(r"[0-9]*|.*(?:ip address|imported|offline|preview|test|spam).*|ex", re.I),
-    "finished": re.compile("|".join(("", *YES, *NO)), re.I),
+    "status": re.compile(r"[0-9.]*|.*(?:ip address|imported|offline|preview|test|spam).*|ex", re.I),
+    "finished": re.compile(r"[0-9.]*|true|false|yes|no", re.I),
 }
 
 

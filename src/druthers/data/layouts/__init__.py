@@ -80,7 +80,7 @@ def find(table: Table, options: ReadOptions) -> list[Layout]:
     found = [] if options.design is not None else recognise(table.headings, options)
     if found and not _is_only_like_qualtrics(found[0], table, options):
         return found
-    if layout := wide.find(table, options):
+    if layout := wide.find(qualtrics.responses(table), options):
         return [layout]
     if (
         found

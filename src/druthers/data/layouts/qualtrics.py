@@ -63,6 +63,15 @@ def is_export(table: Table) -> bool:
     return bool(has_more_headings.any() or "1.1_maxdiff" in table.headings or table.titles)
 
 
+def responses(table: Table) -> Table:
+    """For reading an export in another layout: its second row of headings becomes the titles."""
+    is_heading = columns.further_headings(table)
+    if not is_heading.any():
+        return table
+    titles = dict(zip(table.names, table.row(int(is_heading.argmax())), strict=False))
+    return replace(table.take(~is_heading), titles=titles)
+
+
 def _titles(table: Table) -> tuple[Table, list[str]]:
     """The responses, and each column's title from the second header row."""
     whole = replace(table, kept=None, derived={}, numbers={})
@@ -91,7 +100,8 @@ def _arrange(table: Table, options: ReadOptions, notes: list[str]) -> Table:
     if not asked:
         raise table.header_error(
             "no question has marks for one best and one worst item, or ranks of three items or "
-            "more. Name the marks with --outcome VALUE=MEANING, where the meaning is best or worst."
+            "more. Name the marks with --outcome VALUE=MEANING, where the meaning is best or "
+            "worst. For a grid of ratings, name its columns, as in --column 'rating=Q1_*'."
         )
 
     rows, questions, items, written, roles = [], [], [], [], dict(table.roles)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from druthers.core import limits
-from druthers.core.arrays import Floats
+from druthers.core.arrays import Flags, Floats
 from druthers.core.wording import quoted, some
 from druthers.data.labels import heading, value_key
 from druthers.data.layouts.codes import (
@@ -70,6 +70,9 @@ def read(
                 ),
             )
 
+    if not only_numbers and other - numbers:
+        _refuse_stray_winners(table, {**(words or {}), **given}, np.isnan(grades))
+
     def problem(row: int) -> str:
         sides = f"Here a is {table.name('a')} and b is {table.name('b')}"
         if value_key(written[row]) in numbers and not given and (ways := _two_ways(numbers)):
@@ -89,6 +92,20 @@ def read(
 
     table.refuse(np.isnan(grades), problem)
     return with_grades(table, grades, notes)
+
+
+def _refuse_stray_winners(table: Table, words: Mapping[str, float], unknown: Flags) -> None:
+    """If most unknown outcomes name the winner, the fault is in the few that do not."""
+    stray = np.isnan(grades_of_winners(table, words))
+    written = table.column("outcome")
+    if stray.sum() <= (unknown & ~stray).sum():
+        table.refuse(
+            stray,
+            lambda row: (
+                f"the outcome {quoted(written[row])} names neither item. Correct "
+                f"it, if it is misspelled. {how_to_map([written[row]], ('tie', 'skip'))}"
+            ),
+        )
 
 
 def _is_lopsided(grades: Floats, numbers: set[str]) -> bool:
