@@ -691,3 +691,21 @@ def test_a_row_for_each_person_may_hold_many_answers_that_need_an_option():
     assert found == said(LONG[CHOICE != 3])
     export = design_tool_export(False).replace("-", "_", regex=True)
     assert said(export.rename(columns=lambda name: name.replace("-", "_"))) == CHOICES
+
+
+def test_a_free_product_with_no_brand_is_not_none_in_a_later_file():
+    table = with_fourth_row(brand="", price="").drop(columns="size")
+    tested = read(table.replace({"brand": {"Ash": "None"}, "price": {10: 0}})).answers.profiles
+    later = pd.DataFrame({"brand": ["None", "Birch"], "price": [0, 15]})
+    assert not read_profiles(later, tested, "scenario")[1].is_none.any()
+
+
+def test_qualtrics_attributes_that_differ_only_in_case_are_one():
+    export = design_tool_export(False)
+    export["F-1-1"] = export["F-1-1"].str.title()
+    assert len(read(export).answers.profiles.attributes) == len(ATTRIBUTES)
+
+
+def test_an_empty_design_is_refused():
+    with pytest.raises(InputError, match="no rows under this header"):
+        read(spread("Q"), design=made_design()[:0])

@@ -53,6 +53,8 @@ def _design(source: Source, options: ReadOptions) -> Table | None:
     if not (design.has("question") and design.has("alternative")) or "item" in design.headings:
         return None
     design = design.data_rows(design.roles.values())
+    if not len(design):
+        raise design.header_error("there are no rows under this header. Add one for each profile.")
     design.require_filled(*design.roles)
     return design
 

@@ -131,12 +131,13 @@ def _zero_rows(shown: Shown, names: list[str]) -> Flags:
 
 def later_zero_rows(cells: Table, tested: Profiles) -> Flags:
     """The same in a later file, which may be too short to show it. The study's profiles do."""
-    has_zero = [
-        (values == 0).any() if attribute.is_number else "0" in attribute.levels
-        for attribute, values in zip(tested.attributes, tested.values.T, strict=True)
-    ]
     names = attributes.matching(cells, tested.attributes)
-    return _all_fillers(cells, names) & bool(tested.is_none.any() and not all(has_zero))
+    has_new_zero = np.zeros(len(cells), np.bool_)
+    for name, attribute, values in zip(names, tested.attributes, tested.values.T, strict=True):
+        was_tested = (values == 0).any() if attribute.is_number else "0" in attribute.levels
+        if tested.is_none.any() and not was_tested:
+            has_new_zero |= among(cells.column(name), ZEROS)
+    return has_new_zero & _all_fillers(cells, names)
 
 
 def _all_fillers(cells: Table, names: list[str]) -> Flags:

@@ -19,6 +19,7 @@ from druthers.core.wording import some
 from druthers.data import statuses
 from druthers.data.conjoint import shown
 from druthers.data.conjoint.shown import Shown, Study
+from druthers.data.labels import spelling_keys
 from druthers.data.layouts.wide import columns
 from druthers.data.options import ReadOptions
 from druthers.data.table import Column, Table, index_labels
@@ -144,6 +145,8 @@ def _unfold(
         for task, row in product(grid.tasks, grid.rows)
     ]
     names, codes = index_labels(*named)
+    _, first, spelt_alike = np.unique(spelling_keys(names), return_index=True, return_inverse=True)
+    codes = [first[spelt_alike][each] for each in codes]
     remedy = "Check the columns that name them."
     limits.check(len(names), limits.PART_WORTHS, "attributes", table.source, remedy)
     # Each person may have seen the attributes in another order.
@@ -151,7 +154,7 @@ def _unfold(
     level, found = levels.codes.reshape(*shape, len(grid.rows)), {}
     for code, text in enumerate(names):
         own = np.take_along_axis(level, (name == code).argmax(axis=-1, keepdims=True), axis=-1)
-        if text.lower() not in shown.ABSENT:
+        if code in first and text.lower() not in shown.ABSENT:
             own = np.where((name == code).any(axis=-1), own[..., 0], -1)
             found[text] = Column(own.ravel(), levels.values.insert(len(levels.values), ""))
     row, task, profile = (index.ravel() for index in np.indices(shape))
