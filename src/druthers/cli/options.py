@@ -202,7 +202,7 @@ def attribute_keywords(*lists: list[str] | None) -> "ReadKeywords":
 
 def parse_assignments(written: list[str], form: str, at_last: bool = False) -> dict[str, str]:
     """Each NAME=VALUE, cut at its first equals sign or its last. `form` shows how to write one."""
-    assignments = {}
+    assignments: dict[str, str] = {}
     for text in written:
         name, equals, value = text.rpartition("=") if at_last else text.partition("=")
         if not equals:

@@ -70,8 +70,8 @@ def without_subtotals(table: Table, notes: list[str]) -> Table:
     subtotals = np.zeros(len(table), np.bool_)
     for word in item.take(is_named).texts().unique():
         found = re.match("(median)|(mean|av)", word, re.IGNORECASE)
-        statistic = "sum" if not found else "median" if found[1] else "mean"
-        fits = np.abs(others.transform(statistic).to_numpy() - level) < _ROUNDING
+        summed = others.transform("sum" if not found else "median" if found[1] else "mean")
+        fits = np.abs(summed.to_numpy() - level) < _ROUNDING
         rows = item.among([word])
         could_be_ranks = not found and (np.abs(level) <= size + 1)[rows].all()  # as 1, 2 and 3
         if fits[rows].mean() >= 0.8 and (size[rows] > 1).any() and not could_be_ranks:

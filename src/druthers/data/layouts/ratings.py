@@ -13,10 +13,10 @@ _NO_ANSWER = (-999, -99, -98, 97, 98, 99, 999)  # as survey tools write it
 def read(table: Table, options: ReadOptions, notes: list[str]) -> Table:
     remedy = "Give a number, higher for better, or leave the cell empty."
     ratings = checked_numbers(table, "rating", np.isfinite, remedy, gaps=True)
-    is_code = np.isin(ratings, _NO_ANSWER)
-    if is_code.any() and not ((np.abs(ratings) > 10) & ~is_code).any():
+    is_far = np.abs(ratings) > 10
+    if np.isin(ratings[is_far], _NO_ANSWER).all():
         table.refuse(
-            is_code,
+            is_far,
             lambda row: (
                 f"the rating {ratings[row]:g} is far off the scale of the others. If it stands for "
                 "no answer, empty those cells. If it is a rating, write 100 or -100 instead."
