@@ -709,3 +709,11 @@ def test_qualtrics_attributes_that_differ_only_in_case_are_one():
 def test_an_empty_design_is_refused():
     with pytest.raises(InputError, match="no rows under this header"):
         read(spread("Q"), design=made_design()[:0])
+
+
+@pytest.mark.parametrize("outcomes", [dict(zip("123", MODES, strict=True)), {"0": "1", "1": "2"}])
+def test_a_remembered_numbering_does_not_apply_to_later_marks(outcomes):
+    tested = read(NAMED).answers.profiles
+    assert said(NAMED, known=tested, outcomes=outcomes) == said(NAMED)
+    flipped = NAMED.assign(chosen=1 - NAMED["chosen"])
+    assert said(flipped, known=tested, outcomes={"0": "1", "1": "0"}) == said(NAMED)

@@ -118,6 +118,13 @@ def read(study: Study, options: ReadOptions, notes: list[str]) -> Part:
     return Part(layout, table, False, profiles, shown.adds_none, tuple(warnings))
 
 
+def numbering(part: Part) -> dict[str, str]:
+    """As `outcomes`, the alternatives that the order of the columns numbered."""
+    if not part.table.has("numbered"):
+        return {}
+    return {str(place): name for place, name in enumerate(part.table.column("numbered").values, 1)}
+
+
 def refuse_split_questions(table: Table, by: str) -> None:
     position, question = table.named(by, "--by COLUMN"), table.numbers["question"]
     problem = (

@@ -122,6 +122,8 @@ def _marked(
     """Each row's level; whether its question's answer is an unmarked "none"; or is a tie."""
     table, question = shown.table, shown.table.numbers["question"]
     written = table.column(role)
+    if options.known is not None and _are_marks(written, question):
+        options = _without_numbering(options)
     meant, is_zero = _meant(written, options), among(written, (*NO, "0.0", "n", "f"))
     offered = table.optional("alternative").take(~table.numbers["is_none"])
     listed = offered.values[offered.used()].str.lower()
@@ -174,6 +176,21 @@ def _marked(
     level[chose_none | is_tie] = 0.0
     level[skipped] = np.nan
     return level, chose_none, is_tie
+
+
+def _are_marks(written: Column, question: Integers) -> bool:
+    marked = decode(written, _MARKS)
+    return not np.isnan(marked).any() and bool(varies(marked, question).any())
+
+
+def _without_numbering(options: ReadOptions) -> ReadOptions:
+    """A model remembers 1=bus from a row for each question. A later file's mark 1 is no bus."""
+    meanings = {value_key(cell): value_key(to) for cell, to in options.outcomes.items()}
+    kept = {
+        cell: to for cell, to in meanings.items() if cell in NO and to in ("none", "tie", "skip")
+    }
+    of_marks = {to for cell, to in meanings.items() if cell in _MARKS and cell not in kept}
+    return options if of_marks <= {*_MARKS, *_BOUGHT} else replace(options, outcomes=kept)
 
 
 def _refuse_half_renumbered(table: Table, role: str, options: ReadOptions) -> None:

@@ -80,6 +80,8 @@ def _unfold(
         alternative=Column(place, pd.Index(alternatives, dtype=str)),
         **{role: found.pop(name) for role, name in marks.items()},
     )
+    if is_numbered:
+        table = table.with_columns(numbered=table.column("alternative"))
     # An alternative that is always blank is "none of these"; one that is at times was not shown.
     blank = shown.undescribed(list(found.values()), len(table))
     absent = blank & (np.bincount(place, ~blank)[place] > 0)
