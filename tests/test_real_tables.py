@@ -117,6 +117,7 @@ def test_statuses_in_another_language_need_a_choice(saved):
 
 def test_a_qualtrics_grid_of_ratings_takes_its_items_from_the_titles(saved):
     text = qualtrics("Q1_1,Q1_2", "How good? - x,How good? - y", "R,1,5")
+    text = text.replace("Response ID", "Antwort-ID")
     reading = read_answers(saved(text), ReadOptions(columns={"rating": "Q1_*"}))
     assert reading.notes[-1] == "Row 4: y beat x."
 

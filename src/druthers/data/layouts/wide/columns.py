@@ -69,7 +69,12 @@ def further_headings(table: Table) -> Flags:
     if "responseid" not in table.headings:
         return np.zeros(len(table), np.bool_)
     ids = table.column(table.position("responseid"))
-    return np.asarray(ids.values.str.contains("importid|^response ?id$", case=False))[ids.codes]
+    has_ids, has_titles = (
+        np.asarray(ids.values.str.contains(pattern, case=False))[ids.codes]
+        for pattern in ("importid", "^response ?id$")
+    )
+    # The titles are in the survey's language, but always just above the IDs.
+    return np.asarray(has_ids | has_titles | np.isin(table.rows + 1, table.rows[has_ids]))
 
 
 def is_person(name: str) -> bool:
