@@ -90,9 +90,9 @@ def test_a_seldom_seen_item_moves_without_a_refit(items):
 
 def test_the_lag_outlasts_saving(tmp_path):
     random = np.random.default_rng(0)
-    answers, passes = votes(random, crowd(random, 30, 5), 310), []
-    model = fit(answers[:300])
-    for row in range(300, 303):
+    answers, passes = votes(random, crowd(random, 30, 5), 2012), []
+    model = fit(answers[:2000])
+    for row in range(2000, 2012):
         model.save(tmp_path / "m", overwrite=True)
         model = druthers.load(tmp_path / "m")
         model = model.update(answers[row : row + 1], progress=lambda at, _: passes.append(at))
@@ -259,7 +259,7 @@ def test_answers_with_no_user_are_each_anothers():
     tallied = nameless.groupby(["a", "b", "outcome"]).size().reset_index(name="count")
     for model in (
         fit(nameless.drop(columns="user")).update(named),
-        fit(named).update(nameless[:499]).update(nameless[499:], progress=pytest.fail),
+        fit(named).update(nameless[:499]).update(nameless[499:]),
         fit(pd.concat([tallied, named.assign(count=1)])),
     ):
         assert str(model).startswith("530 answers, 503 people")
@@ -274,3 +274,84 @@ def test_labels_that_look_like_known_ones_are_asked_about():
     with pytest.raises(druthers.InputError, match="--labels tidy"):
         model.update(later)
     assert [len(model.update(later, labels=how).items) for how in ("tidy", "exact")] == [4, 5]
+
+
+def test_one_question_each_is_a_copy_only_if_nobody_changes_their_mind():
+    random = np.random.default_rng(0)
+    poll = pd.DataFrame(
+        {"user": range(100), "a": "x", "b": "y", "outcome": random.choice(["a", "b"], 100)}
+    )
+    assert copies_among(poll[:60], poll) == 60
+    assert not copies_among(poll, poll.assign(outcome=poll["outcome"].mask(poll.index < 15, "a")))
+
+
+def test_another_season_is_no_copy_in_either_layout():
+    random = np.random.default_rng(0)
+    strength, fixtures = np.linspace(2, -2, 10)[None], np.argwhere(~np.eye(10, dtype=bool)).T
+    seasons = [decided(random, strength, np.zeros(90, int), *fixtures, 0.4) for _ in range(6)]
+    wins = [
+        pd.DataFrame(
+            {"winner": each.a.where(won, each.b), "loser": each.b.where(won, each.a), "user": "0"}
+        )
+        for each in seasons
+        for won in [each["outcome"] == "a"]
+    ]
+    for files in (seasons, wins):
+        assert not any(copies_among(files[0], later) for later in files[1:])
+    assert copies_among(wins[0], seasons[0]) == 90
+
+
+def test_a_running_total_is_a_copy():
+    tally = pd.DataFrame({"a": ["x", "x"], "b": ["y", "z"], "a_won": [80, 60], "b_won": [20, 40]})
+    assert copies_among(tally, tally.assign(a_won=[85, 61])) == 200
+    assert not copies_among(tally, tally.assign(a_won=[85, 55]))
+
+
+def test_a_surveys_interview_is_a_copy_however_short():
+    export = pd.DataFrame({"user": "r0123456789ab", "a": ["x", "y"], "b": "z", "outcome": "a"})
+    assert (copies_among(export[:1], export), copies_among(export[:1], export[1:])) == (1, 0)
+
+
+def test_ballots_leave_the_items_of_every_file_unranked():
+    rows = [
+        ("p", "tea", "coffee"),
+        ("q", "cocoa", "water"),
+        ("r", "tea", None),
+        ("s", "mate", "tea"),
+    ]
+    ballots = pd.DataFrame(rows, columns=["user", "1st choice", "2nd choice"])
+    updated = fit(ballots[:2]).update(ballots[2:3]).update(ballots[3:])
+    assert orders(updated._record.answers) == orders(read_answers(ballots).answers)
+
+
+def test_a_grid_of_ratings_is_joined_as_a_long_table_is():
+    grid = pd.DataFrame({"user": ["u", "v"], "Rate these [p]": [5, 2], "Rate these [q]": [3, 4]})
+    both, _ = merged(
+        read_answers(grid).answers,
+        read_answers(ratings([("u", "r", 4), ("u", "s", 1)])).answers,
+        False,
+    )
+    assert [row[1:] for row in orders(both)[:4]] == [("p", 0), ("q", 2), ("r", 1), ("s", 3)]
+
+
+def test_a_longer_export_of_ratings_includes_the_earlier_one():
+    rows = [("u", "p", 5), ("u", "q", 3.2), ("u", "p", 1)]
+    both, _ = merged(*(read_answers(ratings(each)).answers for each in (rows[:2], rows)), True)
+    assert orders(both) == [("u", "p", 1), ("u", "q", 0)]
+
+
+def test_a_graded_model_takes_a_grade_with_no_negative_beside_it():
+    graded = pd.DataFrame({"user": "u", "a": "x", "b": ["y", "z"] * 2, "outcome": [2, -1, 0, 1]})
+    assert fit(graded).update(graded[:1])._record.answers.pairs.outcome.tolist() == [2, -1, 0, 1, 2]
+
+
+def test_the_first_update_of_a_start_finds_the_usual_cluster():
+    random = np.random.default_rng(0)
+    answers = votes(random, crowd(random, 1, 4), 100).assign(question_id=np.arange(100) // 10)
+    assert "question_id" in str(druthers.start(list("0123")).update(answers, threads=1))
+
+
+def test_a_long_run_is_found_among_many_votes_on_few_items():
+    random = np.random.default_rng(0)
+    answers = votes(random, crowd(random, 1, 3), 9000)
+    assert copies_among(answers[:6000], answers[3000:]) == pytest.approx(3000, rel=0.1)

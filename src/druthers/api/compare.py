@@ -24,6 +24,7 @@ from druthers.core.notices import Code, Notice, warn
 from druthers.core.situations import Circumstance, columns_of
 from druthers.core.wording import counted, quoted, some
 from druthers.data import ReadOptions, Source, read_answers, spellings
+from druthers.data.anonymous import with_anonymous_apart
 from druthers.data.contents import Contents
 from druthers.data.inputs import FeatureTable, match_inputs
 from druthers.data.options import ReadKeywords, check_keywords
@@ -130,6 +131,8 @@ def compare(
     usable = {key for method in own_settings for key in METHODS[method].features}
     whole = read_answers(answers, options)
     spellings.matched(whole, None, options.labels)
+    apart, said = with_anonymous_apart(whole.answers)
+    whole = replace(whole, answers=apart, notes=(*whole.notes, *said))
     inputs = match_inputs(answers, whole, options, tables, usable)
     warn(*whole.warnings, *idle(settings or {}, given))
     if inputs.side_warning and any(METHODS[method].learns_biases for method in own_settings):

@@ -13,6 +13,7 @@ HELD = (
     "The next update refits it."
 )
 _MOST_LAG = 0.005
+_FEW_ANSWERS = 2000  # of which one person can change much, and a refit is quick
 _HALF_KNOWN = 5.0  # after so many answers, a person tells half of what they can of the population
 
 
@@ -35,7 +36,9 @@ def folded(record: Record, answers: Answers, users: Integers, threads: int) -> R
 def followed(record: Record, answers: Answers, users: Integers, threads: int) -> Record | None:
     """As `folded`, but None unless every result stays close to a refit's."""
     before = record.fit.posterior
-    if record.lag >= 1.0 or not (record.fit.converged and _is_alike(record, answers)):
+    if record.lag >= 1.0 or len(record.answers) < _FEW_ANSWERS:
+        return None
+    if not (record.fit.converged and _is_alike(record, answers)):
         return None
     lag = record.lag + _share_that_is_new(record.answers, answers)
     # One person's answers are all that the scales of situations or content learn from.

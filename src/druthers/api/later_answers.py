@@ -23,8 +23,9 @@ from druthers.data.formats import rereadable
 from druthers.data.inputs import FeatureTable
 from druthers.data.labels import place_of
 from druthers.data.later_files import reopened
-from druthers.data.layouts import ratings, two_sides
-from druthers.data.merge import aligned, appended
+from druthers.data.layouts import two_sides
+from druthers.data.layouts.wide import by_place
+from druthers.data.merge import aligned, appended, with_unranked
 from druthers.data.options import DEFAULTS, OF_ATTRIBUTES, ReadKeywords, ReadOptions
 from druthers.data.rated import refuse_unplaced_ratings
 from druthers.data.repeats import copies, refuse_copies
@@ -41,6 +42,11 @@ def read_later(
     whole: Reading | None
     parts: dict[str, Reading]
     remembered = record.later(adds_levels=True)
+    remembered = replace(
+        remembered, ballot_items=record.answers.items[_ballot_items(record)].tolist()
+    )
+    if record.is_start and METHODS[record.settings.method].takes_structure:
+        remembered = replace(remembered, is_first=True)  # it may find the usual cluster
     # Seeing which of the remembered columns a folder has must not bring its rows here.
     has_names = bool(remembered.columns or remembered.covariates)
     shown = cluster.header(source) if cluster and has_names else source
@@ -58,7 +64,10 @@ def read_later(
     readings = list(parts.values()) if whole is None else [whole]
     first = readings[0]
     if record.is_start:
-        record = replace(record, layout=first.layout)
+        found = first.answers.circumstances
+        pairs = replace(record.answers.pairs, situation=first.answers.pairs.situation[:0])
+        answers = replace(record.answers, pairs=pairs, circumstances=found)
+        record = replace(record, layout=first.layout, answers=answers)
     elif not (first.has_users or first.has_user_column or has_nameless(record.answers)):
         raise InputError(
             f"{name_of(source, 'answers')} does not say whose answers these are. "
@@ -78,6 +87,15 @@ def read_later(
         record = replace(record, reading=replace(record.reading, dates=first.dates))
     whole = whole and _in_our_labels(whole, record, options)
     return record, whole, {name: _in_our_labels(parts[name], record, options) for name in parts}
+
+
+def _ballot_items(record: Record) -> Integers:
+    """If people listed only their favourites, all that anyone named, since the rest came below."""
+    if record.layout in by_place.LAYOUTS and record.reading.unranked == "below":
+        sets = record.answers.sets
+        if (np.diff(sets.start) == len(named := np.unique(sets.item))).all():
+            return named
+    return np.empty(0, np.int32)
 
 
 def _in_our_labels(reading: Reading, record: Record, options: ReadOptions) -> Reading:
@@ -136,16 +154,14 @@ def joined_to(
     old, new, warnings = aligned(record.answers, reading.answers, same_layout, before > 0)
     if not repeats:
         refuse_copies(copies(old, new, _is_numbered(reading)))
-    if record.layout.startswith(ratings.LAYOUT.name):
-        refuse_unplaced_ratings(old, new)
+    refuse_unplaced_ratings(old, new, record.unplaced_raters)
+    if reading.layout == record.layout and len(named := _ballot_items(record)):
+        old = replace(old, sets=with_unranked(old.sets, np.setdiff1d(new.sets.item, named)))
     both, notes = with_anonymous_apart(appended(old, new, repeats))
     check_situated(both)
     gave = [new.pairs.user, new.sets.user, new.idle_ratings.user, new.anchoring.user]
+    gave.append(np.flatnonzero(old.users == "") if notes else gave[0])  # who is now another person
     users = np.unique(np.concatenate([*gave, np.arange(len(old.users), len(both.users))]))
-    if notes:  # the user "" has handed everything on
-        nobody = place_of(both.users, "")
-        had_answers = nobody < len(before) and before[nobody] > 0
-        users = np.union1d(users, [nobody]) if had_answers else users[users != nobody]
     return both, users.astype(np.int64), [*warnings, *notes, *said_of(reading, record)]
 
 

@@ -52,7 +52,9 @@ def fitted(
 ) -> Record:
     """One fit, which is finite throughout or not returned at all. It warns of nothing itself."""
     answers, notes = with_anonymous_apart(inputs.answers)
-    inputs = replace(inputs, answers=answers, notes=(*inputs.notes, *notes))
+    if notes:
+        answers = answers.with_mean_weight_of_one()
+        inputs = replace(inputs, answers=answers, notes=(*inputs.notes, *notes))
     method, watch = METHODS[settings.method], _Watch(progress)
     check_structure(inputs, settings.method, cluster is not None)
     if answers.is_anchored:

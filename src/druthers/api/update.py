@@ -266,7 +266,13 @@ def _refitted(
     warnings += warnings_of(new)
     # A refit cannot see the sides that were left out, so the warning is handed on.
     of_sides = () if new.fit.posterior.likelihood.side_bias else new.warnings or old.warnings
-    return replace(new, by=old.by, stands_for=old.stands_for, warnings=of_sides)
+    return replace(
+        new,
+        by=old.by,
+        stands_for=old.stands_for,
+        warnings=of_sides,
+        unplaced_raters=old.unplaced_raters,
+    )
 
 
 def _newer(old: Features | None, new: Features | None, key: Key) -> Features | None:

@@ -35,33 +35,38 @@ def numbered_after(answers: Answers, last: int, prefix: str) -> Answers:
 def with_anonymous_apart(answers: Answers) -> tuple[Answers, list[str]]:
     """If others are named, each answer of the user "" goes to a new person; and notes that say so.
 
-    No index changes its meaning: "" stays, with no answers, and so stands for anyone new.
+    The first takes that user's place and the rest go last, so no other index changes its meaning.
     """
     nobody = place_of(answers.users, "")
     if nobody < 0 or not answers.per_user()[nobody] or answers.people() == 1:
         return answers, []
-    pairs, sets, known = answers.pairs, answers.sets, len(answers.users)
+    pairs, sets, idle = answers.pairs, answers.sets, answers.idle_ratings
     in_pairs, in_sets = pairs.user == nobody, sets.user == nobody
     votes = int(pairs.count[in_pairs].sum(dtype=np.int64))
     limits.check_rows(votes, "The answers", "rows with no user, with their repeats,")
     nameless_pairs = pairs.take(np.flatnonzero(in_pairs).repeat(pairs.count[in_pairs]))
     nameless_sets = sets.take(in_sets & ~sets.are_ratings())
     people = votes + len(nameless_sets)
-    user = known + np.arange(people, dtype=np.int32)
+    more = max(people - 1, 0)
+    user = np.append(nobody, len(answers.users) + np.arange(more)).astype(np.int32)[:people]
     nameless_pairs = replace(nameless_pairs, user=user[:votes], count=np.ones(votes, np.int32))
-    numbers = pd.Index(last_number(answers.users, ANONYMOUS) + 1 + np.arange(people))
+    pairs = pairs.joined([pairs.take(~in_pairs), nameless_pairs])
+    sets = sets.joined([sets.take(~in_sets), replace(nameless_sets, user=user[votes:])])
+    numbers = pd.Index(last_number(answers.users, ANONYMOUS) + 1 + np.arange(1 + more))
+    labels = ANONYMOUS + numbers.astype(str)
     apart = replace(
         answers,
-        users=answers.users.append(ANONYMOUS + numbers.astype(str)),
-        pairs=pairs.joined([pairs.take(~in_pairs), nameless_pairs]),
-        sets=sets.joined([sets.take(~in_sets), replace(nameless_sets, user=user[votes:])]),
-        weight=np.append(answers.weight, np.full(people, answers.weight[nobody])),
+        users=answers.users.where(answers.users != "", labels[0]).append(labels[1:]),
+        pairs=pairs.take(np.argsort(pairs.user, kind="stable")),
+        sets=sets.by_user(),
+        weight=np.append(answers.weight, np.full(more, answers.weight[nobody])),
         anchoring=answers.anchoring.take(answers.anchoring.user != nobody),
+        idle_ratings=idle.take(idle.user != nobody),
     )
     notes = [f"Took each of {counted(people, 'answer')} with no user as another person's."]
-    if lost := len(answers) + len(answers.anchoring) - len(apart) - len(apart.anchoring):
+    if len(apart) + len(apart.anchoring) < len(answers) + len(answers.anchoring):
         notes.append(
-            f"Left out {counted(lost, 'rating or anchoring answer')} with no user: these count "
-            "only beside the same person's other answers."
+            "Left out the ratings or anchoring answers with no user: these count only beside the "
+            "same person's other answers."
         )
-    return apart.with_mean_weight_of_one(), notes[not people :]
+    return apart, notes[not people :]

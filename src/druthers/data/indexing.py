@@ -44,12 +44,15 @@ def index(parts: Sequence[Part], options: ReadOptions, notes: list[str]) -> Answ
     ]
     roles = [("a", "b") if part.layout.pairs else ("item",) for part in parts]
     shown = [table.column(role) for table, own in zip(tables, roles, strict=True) for role in own]
-    direct = _of_those_who_chose(parts, tables, notes)
+    direct = [part.direct for part in parts if part.direct is not None]
+    if not options.adds_levels:  # in an update, their sets may have come earlier
+        direct = _of_those_who_chose(direct, tables, notes)
     items, item = index_labels(*shown, *(table.column("item") for table in direct))
     del item[len(shown) :]
     remedy = "Check that the columns of items hold items, or use a part of the data."
     limits.check(len(items), limits.ITEMS, "items", tables[0].source, remedy)
-    users, user = index_labels(*(table.column("user") for table in tables))
+    users, user = index_labels(*(table.column("user") for table in (*tables, *direct)))
+    del user[len(tables) :]
     weight = _weights(tables, user, users)
 
     pairs = Pairs.of([], [], [], covariates=np.empty((0, len(covariate_names))))
@@ -66,9 +69,8 @@ def index(parts: Sequence[Part], options: ReadOptions, notes: list[str]) -> Answ
 
 
 def _of_those_who_chose(
-    parts: Sequence[Part], tables: Sequence[Table], notes: list[str]
+    direct: Sequence[Table], tables: Sequence[Table], notes: list[str]
 ) -> list[Table]:
-    direct = [part.direct for part in parts if part.direct is not None]
     users = index_labels(*(table.column("user") for table in tables))[0] if direct else ()
     why = "with anchoring answers from people who answered no set"
     return [own.leave_out(~own.column("user").among(list(users)), why, notes) for own in direct]
@@ -120,7 +122,7 @@ def _questions(part: Part, options: ReadOptions, notes: list[str]) -> Table:
             ~is_first & (np.diff(table.numbers["count"], prepend=0) != 0),
             lambda _: "the count differs within one question. Give all of its rows the same count.",
         )
-    is_rated = part.layout is ratings.LAYOUT and not table.has("count")
+    is_rated = _holds_ratings(part.layout) and not table.has("count")
     if is_rated:
         scale = scale_of(table.optional("question"))
         table = table.with_numbers(scale=scale, times_rated=np.ones(len(table), np.int32))
@@ -148,9 +150,14 @@ def _questions(part: Part, options: ReadOptions, notes: list[str]) -> Table:
     return table if is_rated else table.take(~says_nothing)
 
 
+def _holds_ratings(layout: Layout) -> bool:
+    """In a long table, or in a form's grid."""
+    return layout.name.startswith(ratings.LAYOUT.name)
+
+
 def _average_repeats(table: Table, layout: Layout, is_new: Flags, notes: list[str]) -> Table:
     """Only a rating may be given again. Repeats follow their first row."""
-    if layout is not ratings.LAYOUT:
+    if not _holds_ratings(layout):
         table.refuse(
             ~is_new,
             lambda row: (
@@ -204,7 +211,7 @@ def _sets(table: Table, user: Integers, item: Integers) -> Sets:
 def _weights(tables: Sequence[Table], user: list[Integers], users: pd.Index) -> Floats | None:
     if "weight" not in tables[0].numbers or not len(users):
         return None
-    weight = np.empty(len(users))
+    weight = np.ones(len(users))
     for table, own in zip(tables[::-1], user[::-1], strict=True):
         weight[own[::-1]] = table.numbers["weight"][::-1]  # the first row is written last
     for table, own in zip(tables, user, strict=True):

@@ -14,7 +14,7 @@ from druthers.core.errors import InputError
 from druthers.core.profiles import Profiles
 from druthers.core.wording import some, suggestion
 from druthers.data import situations
-from druthers.data.rated import with_ratings_joined
+from druthers.data.rated import with_sets_joined
 
 
 def with_pairs(answers: Answers, more: Pairs) -> Answers:
@@ -34,14 +34,10 @@ def merged(old: Answers, new: Answers, same_layout: bool) -> tuple[Answers, list
 
 def appended(old: Answers, new: Answers, repeats: bool = False) -> Answers:
     """Of answers that are `aligned`. With `repeats`, a rating that is given again counts again."""
-    both = replace(
-        with_pairs(old, new.pairs),
-        sets=Sets.joined([old.sets, new.sets]).by_user() if len(new.sets) else old.sets,
-        anchoring=Anchoring.joined([old.anchoring, new.anchoring]),
-        idle_ratings=Sets.joined([old.idle_ratings, new.idle_ratings]).by_user(),
-    )
-    raters = np.append(new.sets.user[new.sets.are_ratings()], new.idle_ratings.user)
-    return with_ratings_joined(both, raters, repeats) if len(raters) else both
+    direct = Anchoring.joined([old.anchoring, new.anchoring])
+    if len(new.anchoring):  # as within a file, a yes or no that is said again counts once
+        direct = direct.take(~pd.DataFrame(vars(direct)).duplicated().to_numpy())
+    return with_sets_joined(replace(with_pairs(old, new.pairs), anchoring=direct), new, repeats)
 
 
 def aligned(
@@ -86,6 +82,15 @@ def aligned(
         idle_ratings=new.idle_ratings.renumbered(user, item),
     )
     return known, new, warnings
+
+
+def with_unranked(ballots: Sets, later: Integers) -> Sets:
+    """Ballots that are all of one size, with the `later` items among their unranked ones."""
+    item, group = (each.reshape(len(ballots), -1) for each in (ballots.item, ballots.group))
+    last = group[:, -1:] + (group[:, -1:] > group[:, -2:-1])  # an item alone there was ranked
+    added = np.broadcast_arrays(later, last)
+    item, group = np.hstack([item, added[0]]), np.hstack([group, added[1]])
+    return Sets(ballots.user, item.shape[1] * np.arange(len(item) + 1), item.ravel(), group.ravel())
 
 
 def places_among(known: pd.Index, labels: pd.Index) -> Integers:

@@ -74,6 +74,8 @@ class ReadOptions:
     adds_none: bool = False
     known: Profiles | None = field(default=None, compare=False)
     adds_levels: bool = False  # a level that `known` lacks is no error
+    has_grades: bool = False  # so outcomes that are numbers are grades, even with none negative
+    ballot_items: Sequence[str] = ()  # what a ballot that does not name them leaves unranked
     is_of_items: bool = False
     is_later: bool = False
     is_first: bool = False  # a later file, but for a model with no answers yet

@@ -29,11 +29,14 @@ def with_idle_ratings_apart(answers: Answers) -> Answers:
     return replace(answers, sets=sets.take(~is_idle), idle_ratings=idle)
 
 
-def refuse_unplaced_ratings(old: Answers, new: Answers) -> None:
-    """Model files of versions 1 and 2 hold the order of a person's ratings, and not the numbers."""
+def refuse_unplaced_ratings(old: Answers, new: Answers, unplaced_raters: int) -> None:
+    """Of so many first users, the model has the order of their ratings, and not the numbers."""
+    if not unplaced_raters:
+        return
     rated = Sets.joined([new.sets.take(new.sets.are_ratings()), new.idle_ratings])
     no_question = scale_of(Column(np.zeros(1, np.int8), pd.Index([""])))
     raters = rated.user[rated.scale == no_question] if len(rated) else rated.user
+    raters = raters[raters < unplaced_raters]
     if len(unplaced := np.intersect1d(raters, old.sets.user[~old.sets.are_ratings()])):
         raise InputError(
             f"The model keeps only the order of the earlier ratings of {some(old.users[unplaced])},"
@@ -41,20 +44,22 @@ def refuse_unplaced_ratings(old: Answers, new: Answers) -> None:
         )
 
 
-def with_ratings_joined(answers: Answers, users: Integers, repeats: bool) -> Answers:
-    """With each of these users' sets on one scale as one set, in which an item has its mean.
+def with_sets_joined(old: Answers, new: Answers, repeats: bool) -> Answers:
+    """`old` with the `new` sets. A person's ratings on one scale are one set, of the items' means.
 
-    A later rating that equals the item's so far is the same row again, unless `repeats`.
+    Unless `repeats`, the new file includes an item's earlier ratings if it has more, or the same.
     """
-    sets, idle = answers.sets, answers.idle_ratings
-    if not (sets.scale.size or len(idle)):
-        return answers
-    in_sets, in_idle = sets.are_ratings() & np.isin(sets.user, users), np.isin(idle.user, users)
-    rated = Sets.joined([sets.take(in_sets), idle.take(in_idle)])
-    if not len(rated):
-        return answers
-    sets = Sets.joined([sets.take(~in_sets), _regrouped(rated, repeats)]).by_user()
-    return with_idle_ratings_apart(replace(answers, sets=sets, idle_ratings=idle.take(~in_idle)))
+    is_rated, idle = new.sets.are_ratings(), old.idle_ratings
+    later = Sets.joined([new.sets.take(is_rated), new.idle_ratings])
+    if not len(later):
+        return (
+            replace(old, sets=Sets.joined([old.sets, new.sets]).by_user()) if len(new.sets) else old
+        )
+    in_sets = old.sets.are_ratings() & np.isin(old.sets.user, later.user)
+    in_idle = np.isin(idle.user, later.user)
+    rated = _regrouped(Sets.joined([old.sets.take(in_sets), idle.take(in_idle), later]), repeats)
+    sets = Sets.joined([old.sets.take(~in_sets), new.sets.take(~is_rated), rated]).by_user()
+    return with_idle_ratings_apart(replace(old, sets=sets, idle_ratings=idle.take(~in_idle)))
 
 
 def _regrouped(rated: Sets, repeats: bool) -> Sets:
@@ -62,7 +67,9 @@ def _regrouped(rated: Sets, repeats: bool) -> Sets:
     keys = {"user": rated.user[question], "scale": rated.scale[question], "item": rated.item}
     rows = pd.DataFrame(keys | {"rating": rated.rating, "times": rated.times_rated})
     if not repeats:
-        rows = rows.sort_values("times").drop_duplicates([*keys, "rating"], keep="last")
+        later = rows.groupby(list(keys))[["rating", "times"]].shift(-1)
+        is_included = (later["times"] > rows["times"]) | (later["rating"] == rows["rating"])
+        rows = rows.assign(times=rows["times"].mask(is_included, 0))
     rows = rows.assign(rating=rows["rating"] * rows["times"]).groupby(list(keys)).sum()
     # Rounded, so that equal means stay level with each other.
     mean = (rows["rating"] / rows["times"]).round(9)

@@ -4,7 +4,6 @@ People also repeat themselves, so equal answers prove nothing. Copies differ fro
 recurring more often than chance allows, and in never disagreeing.
 """
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -20,9 +19,11 @@ Hashes = NDArray[np.uint64]
 
 # Fewer comparisons may well be given again alike; on the same date, that is less likely.
 _FEWEST, _FEWEST_DATED = 10, 3
+_INTERVIEW = "r[0-9a-f]{12}"  # a survey's own label, of someone who is asked nothing twice
 _RUN = 6  # consecutive answers, which seldom recur by chance even where single ones do
 _CLEAR = 3e-6  # the chance of so many matches among honest answers
 _UNLIKELY = 1e-3  # for an upper bound on a chance, which is loose
+_NO_CHANCE = 1e-9  # that strangers would all agree so; people agree with themselves far more
 _CORRECTED = 0.02  # the share of an export's answers that may have been corrected since the last
 
 
@@ -32,7 +33,8 @@ class Tokens(NamedTuple):
     setting: Hashes  # who answered, and in which situation
     question: Hashes
     answer: Hashes  # of the question and what was said
-    comparisons: Integers
+    times: Integers  # it was given, as in a tally
+    comparisons: Integers  # in all those
 
 
 def hashed(*columns: np.ndarray | pd.Index) -> Hashes:
@@ -57,76 +59,81 @@ def copies(old: Answers, new: Answers, numbered: bool = False) -> int:
 
     Both have the same labels. If `numbered`, the new people's labels do not say who they are.
     """
-    is_dated = any(each.role == "time" for each in old.circumstances)
-    fewest = _FEWEST_DATED if is_dated else _FEWEST
-    if len(new.pairs) + len(new.sets.item) - len(new.sets) < fewest:
-        return 0
+    fewest = _FEWEST
+    if any(each.role == "time" for each in old.circumstances):
+        fewest = _FEWEST_DATED
     answered = np.flatnonzero(new.per_user())
-    if numbered:
-        return _copies(_as_wholes(old), _as_wholes(new), fewest)
-    is_nameless = is_anonymous(new.users[answered])
-    if not is_nameless.any():
-        return _copies(_tokens(old.of_users(answered))[0], _tokens(new)[0], fewest)
-    nameless = is_anonymous(old.users)
-    earlier = old.of_users(np.union1d(answered, np.flatnonzero(nameless)))
-    earlier, new = (
-        replace(each, users=each.users.where(~is_anonymous(each.users), ""))
-        for each in (earlier, new)
-    )
-    return _copies(_tokens(earlier)[0], _tokens(new)[0], fewest)
+    are_interviews = new.users[answered].astype(str).str.fullmatch(_INTERVIEW).all()
+    if len(new) + len(new.sets.item) - 2 * len(new.sets) < (1 if are_interviews else fewest):
+        return 0
+    if not numbered:
+        earlier = answered
+        if is_anonymous(new.users[answered]).any():
+            earlier = np.union1d(answered, np.flatnonzero(is_anonymous(old.users)))
+        old = old.of_users(earlier)
+    # In a list of winners and losers, a pair's order is its answer, and no part of the question.
+    by_side = all((each.pairs.outcome <= 0).any() for each in (old, new))
+    before, after = ((_as_wholes if numbered else _tokens)(each, by_side) for each in (old, new))
+    if are_interviews:
+        return int(np.isin(after.setting + after.answer, before.setting + before.answer).sum())
+    return _copies(before, after, fewest)
 
 
-def _tokens(answers: Answers) -> tuple[Tokens, Integers]:
-    """And the user of each. Ratings have none, since a copy of one changes nothing."""
+def _tokens(answers: Answers, by_side: bool) -> Tokens:
+    """Ratings have none, since a copy of one changes nothing."""
     pairs, sets = answers.pairs, answers.sets.take(~answers.sets.are_ratings())
-    # Winner first or not, a pair is one question.
-    low, high = np.minimum(pairs.a, pairs.b), np.maximum(pairs.a, pairs.b)
-    sign = np.where(pairs.a < pairs.b, 1, -1)
-    asked = hashed(low, high, *(sign * pairs.covariates.T + 0.0))
-    said = hashed(asked, pairs.a, pairs.outcome, pairs.count)
+    is_turned = (pairs.a > pairs.b) & (not by_side)
+    sign = np.where(is_turned, -1, 1)
+    first, second = np.where(is_turned, [pairs.b, pairs.a], [pairs.a, pairs.b])
+    asked = hashed(first, second, *(sign * pairs.covariates.T + 0.0))
     shown = np.add.reduceat(hashed(sets.item.astype(np.int64)), sets.start[:-1])
     ordered = np.add.reduceat(hashed(sets.item.astype(np.int64), sets.group), sets.start[:-1])
-    users = hashed(answers.users)
-    tokens = Tokens(
+    users = hashed(answers.users.where(~is_anonymous(answers.users), ""))
+    return Tokens(
         np.append(hashed(users[pairs.user], *pairs.situation.T), users[sets.user]),
         np.append(asked, shown),
-        np.append(said, ordered),
-        np.append(np.ones(len(pairs), np.int64), np.diff(sets.start) - 1),
+        np.append(hashed(asked, sign * pairs.outcome), ordered),
+        np.append(pairs.count, np.ones(len(sets), np.int64)),
+        np.append(pairs.count, np.diff(sets.start) - 1),
     )
-    return tokens, np.append(pairs.user, sets.user)
 
 
-def _as_wholes(answers: Answers) -> Tokens:
+def _as_wholes(answers: Answers, by_side: bool) -> Tokens:
     """A token for all of each person's answers, in the order of their numbers."""
-    tokens, user = _tokens(answers)
-    rated = answers.sets.take(answers.sets.are_ratings())
+    tokens, is_rated = _tokens(answers, by_side), answers.sets.are_ratings()
+    rated = answers.sets.take(is_rated)
     rater = rated.user[owners(rated.start)]
     rows = pd.DataFrame(
         {
             "question": np.append(tokens.question, hashed(rated.item)),
-            "answer": np.append(tokens.answer, hashed(rated.item, rated.group)),
+            "answer": np.append(tokens.answer, hashed(rated.item, rated.rating)),
             "comparisons": np.append(tokens.comparisons, np.ones(len(rater), np.int64)),
         }
     )
-    people = rows.groupby(np.append(user, rater)).sum()
+    user = np.concatenate([answers.pairs.user, answers.sets.user[~is_rated], rater])
+    people = rows.groupby(user).sum()
     labels = answers.users[people.index]
-    people = people.iloc[np.lexsort((labels, labels.str.len()))]
-    return Tokens(np.zeros(len(people), np.uint64), *(people[name].to_numpy() for name in people))
+    question, answer, comparisons = (
+        people[name].to_numpy()[np.lexsort((labels, labels.str.len()))] for name in people
+    )
+    return Tokens(0 * answer, question, answer, np.ones_like(comparisons), comparisons)
 
 
 def _copies(old: Tokens, new: Tokens, fewest: int) -> int:
     old, new = _in_settings_of(new, old), _in_settings_of(old, new)
     recurs = np.isin(new.setting + new.answer, old.setting + old.answer)
-    if not recurs.any() or new.comparisons[recurs].sum() < fewest:
+    if new.comparisons[recurs].sum() < fewest:
         return 0
-    least = max(1.0, fewest / new.comparisons[recurs].mean())
-    if found := _contained(old, new) or _excess(old, new, least):
+    least = max(1.0, fewest * new.times[recurs].sum() / new.comparisons[recurs].sum())
+    if found := _contained(old, new) or _identical(old, new):
+        return found
+    if not _is_retest(old, new) and (found := _excess(old, new, least)):
         return found
     old_runs, new_runs = _runs(old), _runs(new)
-    if not _excess(old_runs, new_runs, max(least - (_RUN - 1), 3.0)):
+    if not (runs := _excess(old_runs, new_runs, max(least - (_RUN - 1), 3.0))):
         return 0
     begins = np.isin(new_runs.setting + new_runs.answer, old_runs.setting + old_runs.answer)
-    return int(begins.sum() + (_RUN - 1) * len(np.unique(new_runs.setting[begins])))
+    return runs + (_RUN - 1) * len(np.unique(new_runs.setting[begins]))
 
 
 def _in_settings_of(other: Tokens, tokens: Tokens) -> Tokens:
@@ -144,7 +151,8 @@ def _runs(tokens: Tokens) -> Tokens:
         members = [hashes[first + step] for step in range(_RUN)]
         return hashed(*members) + hashed(*members[::-1])
 
-    return Tokens(tokens.setting[first], joined(tokens.question), joined(tokens.answer), first)
+    answers, once = joined(hashed(tokens.answer, tokens.times)), np.ones_like(first)
+    return Tokens(tokens.setting[first], joined(tokens.question), answers, once, once)
 
 
 class _Counts(NamedTuple):
@@ -162,8 +170,8 @@ class _Counts(NamedTuple):
         setting = np.empty(len(distinct), np.int64)
         setting[code] = pd.factorize(settings)[0]
         in_old, in_new = (
-            np.bincount(part, minlength=len(distinct)).astype(float)
-            for part in np.split(code, [len(old.setting)])
+            np.bincount(part, each.times, len(distinct)).astype(float)
+            for part, each in zip(np.split(code, [len(old.setting)]), (old, new), strict=True)
         )
         return cls(in_old, in_new, setting)
 
@@ -171,6 +179,10 @@ class _Counts(NamedTuple):
         """Of each setting."""
         old, new = (np.bincount(self.setting, counts).astype(float) for counts in self[:2])
         return old, new
+
+    def shared(self) -> float:
+        """How many tokens of one file have a partner of their own in the other."""
+        return float(np.minimum(self.old, self.new).sum())
 
     def matches(self) -> float:
         """How many pairs of an old and a new token are equal."""
@@ -192,8 +204,10 @@ def _contained(old: Tokens, new: Tokens) -> int:
     counts = _Counts.of(old, new, "answer")
     old_size, new_size = counts.sizes()
     fewer, both = np.minimum(old_size, new_size), counts.old + counts.new
-    if np.minimum(counts.old, counts.new).sum() < fewer.sum():
+    if counts.shared() < fewer.sum():
         return 0
+    if new.times.max() > 1 and (counts.new >= counts.old).all():
+        return int(fewer.sum())  # a tally has no order by which to tell a running total
 
     def log_halvings(size: Floats) -> Floats:
         return np.asarray(gammaln(size + 1.0) - 2.0 * gammaln(size / 2.0 + 1.0))
@@ -205,6 +219,34 @@ def _contained(old: Tokens, new: Tokens) -> int:
     exactly = np.bincount(counts.setting, log_halvings(both)) - log_halvings(old_size + new_size)
     log_chance = np.where(old_size == new_size, exactly, at_most).sum()
     return int(fewer.sum()) if log_chance < np.log(_UNLIKELY) else 0
+
+
+def _identical(old: Tokens, new: Tokens) -> int:
+    """How many are copies, if people got the same questions again and nobody changed an answer."""
+    before, after = (
+        pd.DataFrame(
+            {
+                "question": each.question,
+                "answer": hashed(each.answer, each.times),
+                "size": each.times,
+            }
+        )
+        .groupby(each.setting)
+        .sum()
+        for each in (old, new)
+    )
+    asked_again, is_same = (before[name] == after[name] for name in ("question", "answer"))
+    if asked_again.mean() < 0.5 or is_same.sum() < (1.0 - _CORRECTED) * asked_again.sum():
+        return 0
+    chances = before["answer"].map(before["answer"].value_counts(normalize=True))[is_same]
+    return int(after["size"][is_same].sum()) if np.log(chances).sum() < np.log(_NO_CHANCE) else 0
+
+
+def _is_retest(old: Tokens, new: Tokens) -> bool:
+    """Whether the files have the same questions, as two seasons do, and some other answers."""
+    asked = _Counts.of(old, new, "question").shared()
+    are_alike = asked >= 0.95 * max(old.times.sum(), new.times.sum())
+    return bool(are_alike and _Counts.of(old, new, "answer").shared() < (1.0 - _CORRECTED) * asked)
 
 
 def _excess(old: Tokens, new: Tokens, least: float) -> int:
@@ -238,7 +280,7 @@ def _excess(old: Tokens, new: Tokens, least: float) -> int:
     by_chance = min(3.0 * np.sqrt(2.0 * disagreeing), 0.5 * excess * disagreeing / (asked or 1.0))
     if questions.matches() - answers.matches() > disagreeing + by_chance + _CORRECTED * excess:
         return 0
-    return int(min(round(excess), np.minimum(answers.old, answers.new).sum()))
+    return int(min(round(excess), answers.shared()))
 
 
 def _with_strangers(old: Tokens, new: Tokens, field: str, counts: _Counts) -> float:

@@ -13,6 +13,7 @@ SHAPE: dict[str, Any] = {
     **dict.fromkeys(("by", "stands_for"), _TEXT),
     **dict.fromkeys(("name", "layout"), str),
     "set_size": (int, NoneType),
+    "unplaced_raters": int,
     "lag": _NUMBER,
     "weight_unit": (*_NUMBER, NoneType),
     "reading": {"columns": dict, "outcomes": dict, "covariates": [str]},

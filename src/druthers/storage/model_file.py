@@ -60,6 +60,7 @@ def _laid_out(record: Record, with_answers: bool) -> tuple[dict[str, Any], Array
         "reading": {key: getattr(record.reading, key) for key in _REMEMBERED},
         "layout": record.layout,
         "lag": record.lag,
+        "unplaced_raters": record.unplaced_raters,
         "weight_unit": answers.weight_unit,
         "by": record.by,
         "stands_for": record.stands_for,
@@ -188,6 +189,8 @@ def _record(manifest: dict[str, Any], arrays: Arrays) -> Record:
         fitted = with_anchor(answers) if manifest.get("anchored") else answers
         posterior = posterior_class(manifest["posterior"]).from_arrays(group("posterior"), fitted)
         posterior = posterior if fitted is answers else AnchoredPosterior(posterior)
+    if manifest["settings"]["seed"] < 0:
+        raise ValueError("the seed is negative")
     if posterior.items != len(answers.items):
         raise ValueError("the posterior is about other items")
     fit = manifest["fit"]
@@ -213,6 +216,9 @@ def _record(manifest: dict[str, Any], arrays: Arrays) -> Record:
         manifest.get("stands_for", _group_of_same_size(arrays["answers/per_item"], groups)),
         set_size=manifest.get("set_size"),
         lag=float(manifest.get("lag", any(_WAS_FOLDED in note for note in manifest["notes"]))),
+        unplaced_raters=manifest.get(
+            "unplaced_raters", len(answers.users) * ("ratings" in manifest["layout"])
+        ),
     )
 
 

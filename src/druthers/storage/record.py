@@ -52,6 +52,8 @@ class Record:
     set_size: int | None = None  # the usual one, if saved without the answers
     #: The share of what is known that was folded in since the population was last fitted.
     lag: float = 0.0
+    #: How many of the first users gave ratings whose numbers an earlier model file did not keep.
+    unplaced_raters: int = 0
 
     @property
     def has_people(self) -> bool:
@@ -104,8 +106,14 @@ class Record:
         )
         if any(own.role == "time" and not own.is_date for own in self.answers.circumstances):
             options = replace(options, dates="numbers")
+        has_grades = self.fit.posterior.likelihood.thresholds.size > 1 and not options.outcomes
         return replace(
-            options, known=known, adds_levels=adds_levels, is_of_items=not known, is_later=True
+            options,
+            has_grades=has_grades,
+            known=known,
+            adds_levels=adds_levels,
+            is_of_items=not known,
+            is_later=True,
         )
 
     def warnings_of_answers(self) -> tuple[str, ...]:

@@ -50,9 +50,10 @@ def read(
     numbers = {key for key in other if key in _GRADES or key in _SMALL_CODES}
     # Numbers are grades only if some are negative, and the user has given none another meaning.
     is_recoded = any(is_number(k) and float(k) != to and np.isfinite(to) for k, to in given.items())
-    are_graded = any(key.startswith("-") for key in numbers) and not is_recoded
+    are_graded = options.has_grades or any(key.startswith("-") for key in numbers)
+    are_graded &= not is_recoded
     grades = decode(written, {**_GRADES, **known} if are_graded else known)
-    if are_graded and _is_lopsided(grades, numbers):
+    if are_graded and not options.has_grades and _is_lopsided(grades, numbers):
         grades = decode(written, known)
 
     only_numbers = under_outcome and bool(numbers) and other == numbers

@@ -20,6 +20,10 @@ from druthers.data.layouts.wide.question import (
 )
 from druthers.data.table import Table, index_labels
 
+LAYOUTS = _IN_COLUMNS, _IN_ONE_CELL = (
+    "rankings, with a column for each place",
+    "rankings, each in one cell",
+)
 # Beside one of these, first and second are more likely the order in which items were shown.
 VERDICTS = {
     "winner",
@@ -42,9 +46,7 @@ def in_columns(places: Mapping[int, int], assumption: str = "") -> Question:
         cells = Cells.of_columns(table, positions)
         return _entries(cells.take(~cells.text.among(["NA"])))
 
-    return Question(
-        "rankings, with a column for each place", "item", positions, entries, assumption
-    )
+    return Question(_IN_COLUMNS, "item", positions, entries, assumption)
 
 
 def _entries(cells: Cells) -> Entries:
@@ -130,9 +132,7 @@ def lists(table: Table, free: Sequence[int], sure: bool = False) -> list[Questio
         separator = columns.separator_of(column)
         if separator is None:
             continue
-        question = Question(
-            "rankings, each in one cell", "item", [position], partial(_listed, position, separator)
-        )
+        question = Question(_IN_ONE_CELL, "item", [position], partial(_listed, position, separator))
         if sure:
             questions.append(question)
             continue

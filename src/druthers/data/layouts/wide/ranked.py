@@ -10,12 +10,13 @@ import pandas as pd
 from druthers.core import limits
 from druthers.core.arrays import Flags
 from druthers.core.wording import counted_rows
+from druthers.data.labels import labels
 from druthers.data.layouts import rankings, ratings
 from druthers.data.layouts.common import Layout
 from druthers.data.layouts.wide import by_item, by_place, columns
 from druthers.data.layouts.wide.question import Entries, Question, place_in
 from druthers.data.options import ReadOptions
-from druthers.data.table import TOTAL, Table, index_labels
+from druthers.data.table import TOTAL, Column, Table, index_labels
 
 _ROLES = ("item", "rank", "rating", "best_worst")
 _SPREADS = ("sd", "std", "stdev", "std dev", "std. dev.", "standard deviation", "variance")
@@ -92,13 +93,19 @@ def _read(
             rows = counted_rows(table.rows[entries.repeated], "naming an item twice")
             notes.append(f"Kept the higher place in {rows}.")
     if options.unranked == "below":
-        parts = [_with_unranked(each, table) if each.lists_only_ranked else each for each in parts]
+        known = options.ballot_items if len(parts) == 1 else ()
+        parts = [
+            _with_unranked(each, known, table) if each.lists_only_ranked else each for each in parts
+        ]
     row = np.concatenate([each.row for each in parts])
     table.leave_out(~np.isin(np.arange(len(table)), row), "with no answer", notes)
     values, codes = index_labels(*(each.item for each in parts))
     asked = np.repeat(np.arange(len(parts)), [len(each.row) for each in parts])
     item = replace(parts[0].item, codes=np.concatenate(codes), values=values)
     table = columns.unfolded(table, row, asked, item)
+    if questions[0].role == "rating":  # a person's ratings in one grid go together, in any row
+        titles = [table.names[each.positions[0]].partition("[")[0] for each in questions]
+        table = table.with_columns(question=Column(asked, labels(titles if titles[1:] else [""])))
     value = np.concatenate([each.value for each in parts])
 
     # The long layouts say what an empty cell or a rank of 0 means.
@@ -109,9 +116,9 @@ def _read(
     return table.take(read.numbers["entry"]).with_numbers(level=read.numbers["level"])
 
 
-def _with_unranked(entries: Entries, table: Table) -> Entries:
+def _with_unranked(entries: Entries, known: Sequence[str], table: Table) -> Entries:
     """Each ranking also gets, with no rank, the items that only other people named."""
-    items, (item,) = index_labels(entries.item)
+    items, (item, _) = index_labels(entries.item, Column(np.arange(len(known)), labels(known)))
     rows, person = np.unique(entries.row, return_inverse=True)
     remedy = "If each person saw only the items that they ranked, use --unranked not-shown."
     limits.check(len(rows) * len(items), limits.ROWS, "places in rankings", table.source, remedy)

@@ -166,6 +166,15 @@ class SituatedPosterior(Posterior):
         )
         return type(self)(field, likelihood, answers, kept, departures)
 
+    def followed(self, answers: Answers, users: Integers, threads: int = 1) -> Self | None:
+        """The scales of time are shares of its span, so they do not hold far past its end."""
+        layout = self.field.layout
+        if layout.knots.size:
+            latest = answers.pairs.situation[:, layout.time].max()
+            if latest > layout.era[0] + _MOST_GROWTH * layout.span:
+                return None
+        return self.folded(answers, users, threads)
+
     def _can_fold(self, answers: Answers, new: Pairs) -> bool:
         layout = self.field.layout
         if pair_levels(answers.pairs).max() >= len(self.likelihood.bounds) or (
