@@ -10,7 +10,7 @@ import pandas as pd
 import pyreadstat
 import pytest
 
-from druthers import InputError
+from druthers import InputError, fit
 from druthers.data import ReadOptions, read_answers, read_answers_by
 from druthers.data.formats import load
 from druthers.data.plans import read_levels
@@ -717,3 +717,9 @@ def test_a_remembered_numbering_does_not_apply_to_later_marks(outcomes):
     assert said(NAMED, known=tested, outcomes=outcomes) == said(NAMED)
     flipped = NAMED.assign(chosen=1 - NAMED["chosen"])
     assert said(flipped, known=tested, outcomes={"0": "1", "1": "0"}) == said(NAMED)
+
+
+def test_a_model_remembers_which_alternative_each_number_was():
+    table = by_mode("{of}_{name}")
+    model = fit(table, method="pooled")
+    assert model.evaluate(table[table.columns[::-1]]).log_loss == model.evaluate(table).log_loss

@@ -132,7 +132,7 @@ class SetAsker:
         if self._table is None:
             for_all = profile_sets.Catalogue.of(shown, counts, bans)
             return lambda _: for_all
-        own = profiles_in(self._table, shown.attributes)
+        own = profiles_in(self._table, shown)
         return lambda name: profile_sets.Catalogue.of(
             shown, counts, bans, own.take(self._open_to(name))
         )

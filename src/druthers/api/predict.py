@@ -171,7 +171,7 @@ def _of_sets(
         table.refuse(item < 0, lambda row: str(unknown_item(known.items, names[row], "", True)))
         warn(*_unsituated_sets(record))
     else:
-        profiles, item = conjoint.distinct(profiles_in(table, known.profiles.attributes))
+        profiles, item = conjoint.distinct(profiles_in(table, known.profiles))
         posterior = _about(record.fit.posterior, known.profiles, profiles, table.source)
         _mention_untested(known.profiles, profiles, table.source)
     users = _people(record, table.column("user").take(first).texts(), options, table.source)

@@ -24,7 +24,9 @@ _MOST_ALTERNATIVES = 200
 
 
 def read(study: Study, source: Source, least: int) -> tuple[pd.Index, Profiles]:
-    names, profiles = read_profiles(source, study.attributes, "scenario")
+    shown = study.record.answers.profiles
+    assert shown is not None
+    names, profiles = read_profiles(source, shown, "scenario")
     where = name_of(source, "scenario")
     limits.check(len(names), _MOST_ALTERNATIVES, "alternatives", where, "Keep the main ones.")
     if len(names) < least:
@@ -35,8 +37,6 @@ def read(study: Study, source: Source, least: int) -> tuple[pd.Index, Profiles]:
             f'{where}: the study never offered "none of these", so it cannot say who would choose '
             "nothing. Remove that row."
         )
-    shown = study.record.answers.profiles
-    assert shown is not None
     always_shown = np.asarray(~np.isnan(shown.values[~shown.is_none]).any(axis=0))
     for at, values in enumerate(profiles.values.T):
         caution_of_range(study, at, values)

@@ -119,6 +119,8 @@ def match_inputs(
     )
     lasting = replace(options.lasting(), adds_none=options.adds_none or reading.adds_none)
     lasting = replace(lasting, dates=reading.dates or options.dates)
+    if reading.numbering.keys().isdisjoint(lasting.outcomes):
+        lasting = replace(lasting, outcomes={**reading.numbering, **lasting.outcomes})
     return Inputs(known, items, users, tuple(notes), side_warning, reading.layout, lasting)
 
 

@@ -1,6 +1,6 @@
 """Tables of profiles that a fitted model is asked about, such as a market's products."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
@@ -22,20 +22,11 @@ _MARKETS = ("scenario", "scenarioid", "market", "case")
 _RESULTS = ("share", "revenue", "profit", "search")  # of `best_products`, whose rows are products
 
 
-def _as_profiles(tested: Profiles | Sequence[Attribute]) -> Profiles:
-    if isinstance(tested, Profiles):
-        return tested
-    return Profiles(tuple(tested), np.empty((0, len(tested))), np.empty(0, np.bool_))
-
-
-def read_profiles(
-    source: Source, tested: Profiles | Sequence[Attribute], what: str
-) -> tuple[pd.Index, Profiles]:
+def read_profiles(source: Source, tested: Profiles, what: str) -> tuple[pd.Index, Profiles]:
     """Each row's name, from `alternative` or else its number, and its profile.
 
     `what` names the table in messages, as in "scenario". An empty cell is NaN.
     """
-    tested = _as_profiles(tested)
     own = {shown.squeezed(attribute.name) for attribute in tested.attributes}
 
     def is_header(headings: Collection[str]) -> bool:
@@ -86,9 +77,8 @@ def _caution_of_others(table: Table, places: list[int], naming: list[int]) -> No
         warn(f"{table.source}: the study has no attribute {some(unused)}, so it has no effect.")
 
 
-def profiles_in(table: Table, tested: Profiles | Sequence[Attribute]) -> Profiles:
+def profiles_in(table: Table, tested: Profiles) -> Profiles:
     """Of a table whose role `alternative`, if it has one, holds the rows' names."""
-    tested = _as_profiles(tested)
     wanted = {shown.squeezed(attribute.name) for attribute in tested.attributes}
     offers.refuse_unavailable(table, wanted)
     found = {columns.NAMES: table.column("alternative")} if table.has("alternative") else {}

@@ -1,6 +1,7 @@
 """The answers of a source, with what was noticed in reading them."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 from druthers.core.answers import Answers, Sets
 from druthers.core.features import Features
@@ -27,6 +28,8 @@ class Reading:
     dates: str | None = None  # the order in which days and months were read
     background: Features | None = None  # of the people, if a survey's export has any
     has_user_column: bool = False  # even if it is empty, as when a voter was logged out
+    #: Which alternative each number stood for, if only the order of the columns said so.
+    numbering: Mapping[str, str] = field(default_factory=dict)
     has_exact_labels: bool = False  # a program wrote them, so look-alikes are different
 
     def is_empty(self, options: ReadOptions) -> bool:
@@ -69,6 +72,7 @@ def reading_of(
         as_shown,
         parts[0].adds_none,
         parts[0].dates,
+        numbering=conjoint.numbering(parts[0]),
         has_exact_labels="answered_at" in table.headings or not _EXACT.isdisjoint(names),
         has_user_column="user" in table.roles,
     )
