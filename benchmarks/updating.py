@@ -17,11 +17,15 @@ import druthers
 UPDATES, CHECKED_EVERY = 60, 3
 #: The arguments of `simulate`, and the options of `fit`.
 STUDIES = {
-    "Pairs; 100 people, 20 items": ((100, 20, 15), {}, {}),
+    "Pairs; 150 people, 20 items": ((150, 20, 15), {}, {}),
     "Pairs; 1,000 people, 100 items": ((1000, 100, 10), {}, {}),
     "Pairs; 1,000 people, 1,000 items": ((1000, 1000, 20), {}, {}),
     "Pairs; 10 people, 300 items": ((10, 300, 300), {}, {}),
-    "Pairs with ties and time; 300 people": ((300, 20, 15), {"kind": "ties"}, {"time": "day"}),
+    "Ties and contexts; 300 people, 20 items": (
+        (300, 20, 15),
+        {"kind": "ties"},
+        {"context": "site"},
+    ),
     "Best-worst; 300 people, 20 items": ((300, 20, 10), {"kind": "best-worst"}, {}),
     "Ratings; 500 people, 100 items": ((500, 100, 20), {"kind": "ratings"}, {}),
 }
@@ -36,7 +40,7 @@ def gaps(updated, whole, asked):
 def measure(size, kind, options):
     first, later = (druthers.simulate(*size, seed=seed, **kind).answers for seed in (0, 1))
     if options:
-        first, later = first.assign(day=first.index % 50 + 0.5), later.assign(day=50.5)
+        first, later = first.assign(site=first.index % 5), later.assign(site=0)
     questions = (
         later.groupby(["user", "question"]) if "question" in later else later.groupby(level=0)
     )

@@ -244,6 +244,8 @@ def test_waves_of_a_form_are_different_people_but_a_longer_export_is_not():
     for overlapping in (form, form[15:][::-1]):
         with pytest.raises(druthers.InputError, match="already"):
             model.update(overlapping)
+    with pytest.raises(druthers.InputError, match="among those numbers"):
+        updated.update(form[:5].assign(user=range(1, 6)))
 
 
 def test_answers_with_no_user_are_each_anothers():
@@ -283,6 +285,13 @@ def test_one_question_each_is_a_copy_only_if_nobody_changes_their_mind():
     )
     assert copies_among(poll[:60], poll) == 60
     assert not copies_among(poll, poll.assign(outcome=poll["outcome"].mask(poll.index < 15, "a")))
+
+
+def test_a_small_file_of_several_people_is_a_copy_but_one_persons_repeats_are_not():
+    random = np.random.default_rng(0)
+    answers = votes(random, crowd(random, 40, 20), 200)
+    assert copies_among(answers, answers[-6:]) == 6
+    assert not copies_among(answers, answers[answers["user"] == "0"][:3])
 
 
 def test_another_season_is_no_copy_in_either_layout():

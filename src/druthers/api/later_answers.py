@@ -9,8 +9,8 @@ import pandas as pd
 from druthers.core.answers import GRADES, Answers, Pairs
 from druthers.core.arrays import Integers
 from druthers.core.errors import InputError
-from druthers.core.notices import Code, code_of, excluding
-from druthers.core.wording import name_of
+from druthers.core.notices import Code, Notice, code_of, excluding
+from druthers.core.wording import name_of, some
 from druthers.data import Reading, Source, read_answers, read_answers_by, spellings
 from druthers.data.anonymous import (
     ANONYMOUS,
@@ -33,6 +33,8 @@ from druthers.data.situations import check_situated
 from druthers.distributed.cluster import Cluster
 from druthers.methods import METHODS
 from druthers.storage.record import Record
+
+_NUMBERED = Notice(Code.NUMBERED_PEOPLE)
 
 
 def read_later(
@@ -101,6 +103,14 @@ def _ballot_items(record: Record) -> Integers:
 def _in_our_labels(reading: Reading, record: Record, options: ReadOptions) -> Reading:
     """People who were only numbered, as in a second wave of a form, are other people."""
     answers = reading.answers
+    if _NUMBERED in record.notes and reading.layout == record.layout and not _is_numbered(reading):
+        known = record.answers.users[record.answers.per_user() > 0]
+        if len(both := answers.users[answers.users.str.isdecimal()].intersection(known)):
+            raise InputError(
+                f"The model numbered people by their rows, and the new IDs {some(both)} are among "
+                "those numbers. If they are other people, leave out the IDs, or put a letter "
+                "before each. If they are the same, give IDs in both files, and fit them afresh."
+            )
     for prefix in ["", ANONYMOUS] if _is_numbered(reading) else [ANONYMOUS]:
         if last_number(answers.users, prefix):
             fits = [each.answers for each in (record, *record.groups.values())]
@@ -174,6 +184,15 @@ def with_layout(record: Record, reading: Reading) -> Record:
     return replace(record, layout=" + ".join(filter(None, dict.fromkeys(names))))
 
 
+def notes_after(record: Record, reading: Reading | None, result: Record) -> tuple[str, ...]:
+    """The result's, with how the last file was read, and whether people were ever numbered."""
+    said = reading.notes if reading else ()
+    example = [note for note in said if code_of(note) is Code.EXAMPLE]
+    numbered = [_NUMBERED] * (_NUMBERED in (*record.notes, *said))
+    others = excluding(Code.EXAMPLE, result.notes) if example else result.notes
+    return tuple(dict.fromkeys((*example, *numbered, *others)))
+
+
 def said_of(reading: Reading, record: Record) -> list[str]:
     notes = [
         note
@@ -202,7 +221,7 @@ def has_nameless(answers: Answers) -> bool:
 
 
 def _is_numbered(reading: Reading) -> bool:
-    return Code.NUMBERED_PEOPLE in map(code_of, reading.notes)
+    return _NUMBERED in reading.notes
 
 
 def needs_all_answers(reading: Reading) -> bool:

@@ -12,6 +12,7 @@ from druthers.api.later_answers import (
     joined_to,
     layouts_of,
     needs_all_answers,
+    notes_after,
     one_known_pair,
     read_later,
     said_of,
@@ -31,7 +32,7 @@ from druthers.core.answers import Answers
 from druthers.core.arrays import Integers
 from druthers.core.errors import InputError
 from druthers.core.features import Features
-from druthers.core.notices import Code, code_of, excluding, of_groups, warn
+from druthers.core.notices import Code, excluding, of_groups, warn
 from druthers.core.posterior import Posterior
 from druthers.core.wording import counted, some
 from druthers.data import Reading, Source, labels
@@ -136,10 +137,8 @@ def _update(
             groups[name] = fitted(inputs.part(parts[name]), settings, refit.threads, refit.progress)
             own += warnings_of(groups[name])
     warn(*warnings, *of_groups(record.by, of_each, warnings))
-    if whole is not None:
-        example = [note for note in whole.notes if code_of(note) is Code.EXAMPLE]
-        result = replace(result, notes=(*example, *excluding(Code.EXAMPLE, result.notes)))
-    return replace(result, groups=dict(sorted(groups.items())))
+    notes = notes_after(record, whole, result)
+    return replace(result, notes=notes, groups=dict(sorted(groups.items())))
 
 
 def _quickly(record: Record, answers: Answers, users: Integers, refit: Refit) -> Record | None:

@@ -4,6 +4,7 @@ People also repeat themselves, so equal answers prove nothing. Copies differ fro
 recurring more often than chance allows, and in never disagreeing.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,14 +12,14 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from druthers.core.answers import Answers
-from druthers.core.arrays import Floats, Integers, owners
+from druthers.core.arrays import Floats, Integers
 from druthers.core.errors import InputError
 from druthers.data.anonymous import is_anonymous
 
 Hashes = NDArray[np.uint64]
 
-# Fewer comparisons may well be given again alike; on the same date, that is less likely.
-_FEWEST, _FEWEST_DATED = 10, 3
+# One person may well give fewer comparisons again alike. Several people, or on one date, will not.
+_FEWEST, _FEWEST_APART = 10, 3
 _INTERVIEW = "r[0-9a-f]{12}"  # a survey's own label, of someone who is asked nothing twice
 _RUN = 6  # consecutive answers, which seldom recur by chance even where single ones do
 _CLEAR = 3e-6  # the chance of so many matches among honest answers
@@ -59,10 +60,9 @@ def copies(old: Answers, new: Answers, numbered: bool = False) -> int:
 
     Both have the same labels. If `numbered`, the new people's labels do not say who they are.
     """
-    fewest = _FEWEST
-    if any(each.role == "time" for each in old.circumstances):
-        fewest = _FEWEST_DATED
     answered = np.flatnonzero(new.per_user())
+    is_dated = any(each.role == "time" for each in old.circumstances)
+    fewest = _FEWEST_APART if is_dated or len(answered) >= _FEWEST_APART else _FEWEST
     are_interviews = new.users[answered].astype(str).str.fullmatch(_INTERVIEW).all()
     if len(new) + len(new.sets.item) - 2 * len(new.sets) < (1 if are_interviews else fewest):
         return 0
@@ -70,7 +70,7 @@ def copies(old: Answers, new: Answers, numbered: bool = False) -> int:
         earlier = answered
         if is_anonymous(new.users[answered]).any():
             earlier = np.union1d(answered, np.flatnonzero(is_anonymous(old.users)))
-        old = old.of_users(earlier)
+        old, new = _unless_averaged(old.of_users(earlier)), _unless_averaged(new)
     # In a list of winners and losers, a pair's order is its answer, and no part of the question.
     by_side = all((each.pairs.outcome <= 0).any() for each in (old, new))
     before, after = ((_as_wholes if numbered else _tokens)(each, by_side) for each in (old, new))
@@ -79,9 +79,18 @@ def copies(old: Answers, new: Answers, numbered: bool = False) -> int:
     return _copies(before, after, fewest)
 
 
+def _unless_averaged(answers: Answers) -> Answers:
+    """A copy of a named person's rating changes nothing."""
+    sets = answers.sets
+    if not sets.are_ratings().any():
+        return answers
+    return replace(
+        answers, sets=sets.take(~sets.are_ratings() | is_anonymous(answers.users)[sets.user])
+    )
+
+
 def _tokens(answers: Answers, by_side: bool) -> Tokens:
-    """Ratings have none, since a copy of one changes nothing."""
-    pairs, sets = answers.pairs, answers.sets.take(~answers.sets.are_ratings())
+    pairs, sets = answers.pairs, answers.sets
     is_turned = (pairs.a > pairs.b) & (not by_side)
     sign = np.where(is_turned, -1, 1)
     first, second = np.where(is_turned, [pairs.b, pairs.a], [pairs.a, pairs.b])
@@ -100,18 +109,8 @@ def _tokens(answers: Answers, by_side: bool) -> Tokens:
 
 def _as_wholes(answers: Answers, by_side: bool) -> Tokens:
     """A token for all of each person's answers, in the order of their numbers."""
-    tokens, is_rated = _tokens(answers, by_side), answers.sets.are_ratings()
-    rated = answers.sets.take(is_rated)
-    rater = rated.user[owners(rated.start)]
-    rows = pd.DataFrame(
-        {
-            "question": np.append(tokens.question, hashed(rated.item)),
-            "answer": np.append(tokens.answer, hashed(rated.item, rated.rating)),
-            "comparisons": np.append(tokens.comparisons, np.ones(len(rater), np.int64)),
-        }
-    )
-    user = np.concatenate([answers.pairs.user, answers.sets.user[~is_rated], rater])
-    people = rows.groupby(user).sum()
+    rows = pd.DataFrame(_tokens(answers, by_side)._asdict())[["question", "answer", "comparisons"]]
+    people = rows.groupby(np.append(answers.pairs.user, answers.sets.user)).sum()
     labels = answers.users[people.index]
     question, answer, comparisons = (
         people[name].to_numpy()[np.lexsort((labels, labels.str.len()))] for name in people
@@ -120,7 +119,7 @@ def _as_wholes(answers: Answers, by_side: bool) -> Tokens:
 
 
 def _copies(old: Tokens, new: Tokens, fewest: int) -> int:
-    old, new = _in_settings_of(new, old), _in_settings_of(old, new)
+    old, new = _in_shared_settings(old, new)
     recurs = np.isin(new.setting + new.answer, old.setting + old.answer)
     if new.comparisons[recurs].sum() < fewest:
         return 0
@@ -129,18 +128,22 @@ def _copies(old: Tokens, new: Tokens, fewest: int) -> int:
         return found
     if not _is_retest(old, new) and (found := _excess(old, new, least)):
         return found
-    old_runs, new_runs = _runs(old), _runs(new)
+    old_runs, new_runs = _in_shared_settings(_runs(old), _runs(new))
     if not (runs := _excess(old_runs, new_runs, max(least - (_RUN - 1), 3.0))):
         return 0
     begins = np.isin(new_runs.setting + new_runs.answer, old_runs.setting + old_runs.answer)
     return runs + (_RUN - 1) * len(np.unique(new_runs.setting[begins]))
 
 
-def _in_settings_of(other: Tokens, tokens: Tokens) -> Tokens:
-    """Those in a setting that the `other` has too, with each setting's together."""
-    shared = np.flatnonzero(pd.Index(tokens.setting).isin(pd.unique(other.setting)))
-    order = shared[np.argsort(tokens.setting[shared], kind="stable")]
-    return Tokens._make(column[order] for column in tokens)
+def _in_shared_settings(old: Tokens, new: Tokens) -> tuple[Tokens, Tokens]:
+    """With each setting's tokens together, and still in their order."""
+
+    def kept(tokens: Tokens, other: Tokens) -> Tokens:
+        shared = np.flatnonzero(pd.Index(tokens.setting).isin(pd.unique(other.setting)))
+        order = shared[np.argsort(tokens.setting[shared], kind="stable")]
+        return Tokens._make(column[order] for column in tokens)
+
+    return kept(old, new), kept(new, old)
 
 
 def _runs(tokens: Tokens) -> Tokens:

@@ -167,12 +167,9 @@ class SituatedPosterior(Posterior):
         return type(self)(field, likelihood, answers, kept, departures)
 
     def followed(self, answers: Answers, users: Integers, threads: int = 1) -> Self | None:
-        """The scales of time are shares of its span, so they do not hold far past its end."""
-        layout = self.field.layout
-        if layout.knots.size:
-            latest = answers.pairs.situation[:, layout.time].max()
-            if latest > layout.era[0] + _MOST_GROWTH * layout.span:
-                return None
+        """A few answers at the latest time can say much of how fast things change."""
+        if self.field.layout.knots.size and not self.absorbs(answers):
+            return None
         return self.folded(answers, users, threads)
 
     def _can_fold(self, answers: Answers, new: Pairs) -> bool:
