@@ -14,7 +14,7 @@ def read(table: Table, options: ReadOptions, notes: list[str]) -> Table:
     remedy = "Give a number, higher for better, or leave the cell empty."
     ratings = checked_numbers(table, "rating", np.isfinite, remedy, gaps=True)
     is_far = np.abs(ratings) > 10
-    if np.isin(ratings[is_far], _NO_ANSWER).all():
+    if np.isin(ratings[is_far], _NO_ANSWER).all() and is_far.sum() < (np.abs(ratings) <= 10).sum():
         table.refuse(
             is_far,
             lambda row: (
