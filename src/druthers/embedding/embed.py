@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import warnings
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -94,7 +95,10 @@ def _run(
     try:
         model = TextModel(files) if embedder.kind == "text" else PictureModel(files)
         parts = [contents[at : at + model.at_once] for at in range(0, len(contents), model.at_once)]
-        with threadpool_limits(1, "blas"):
+        with threadpool_limits(1, "blas"), warnings.catch_warnings():
+            # Pillow warns of large pictures and odd metadata, but reads both. The filters are
+            # the process's, so threads that each set and restored them could leave one behind.
+            warnings.filterwarnings("ignore", module=r"PIL\.")
             for results in pool.map(model, parts):
                 yield results
                 done += len(results)

@@ -1,6 +1,5 @@
 """A DINOv2 model, and picture files as a viewer would show them."""
 
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -93,8 +92,7 @@ def opened(path: Path, edge: int) -> "Image":
     """Upright, in RGB, and on white. A large JPEG is decoded at a fraction of its size."""
     from PIL import Image, ImageOps
 
-    # Pillow warns of large pictures and odd metadata, but reads both.
-    with warnings.catch_warnings(action="ignore"), Image.open(path, formats=_FORMATS) as file:
+    with Image.open(path, formats=_FORMATS) as file:
         if file.width * file.height > MOST_PIXELS:
             raise Image.DecompressionBombError
         file.draft(None, (4 * edge, 4 * edge))
