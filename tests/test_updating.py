@@ -180,7 +180,7 @@ def test_ratings_of_separate_questions_stay_apart():
     first = ratings([("u", "p", 5), ("u", "q", 4)]).assign(question="taste")
     later = ratings([("u", "r", 1), ("u", "p", 2), ("u", "q", 1)])
     later = later.assign(question=["taste", "look", "look"])
-    both, _ = merged(read_answers(first).answers, read_answers(later).answers, True)
+    both = merged(read_answers(first).answers, read_answers(later).answers, True)
     assert sorted(np.diff(both.sets.start)) == [2, 3]
 
 
@@ -335,7 +335,7 @@ def test_ballots_leave_the_items_of_every_file_unranked():
 
 def test_a_grid_of_ratings_is_joined_as_a_long_table_is():
     grid = pd.DataFrame({"user": ["u", "v"], "Rate these [p]": [5, 2], "Rate these [q]": [3, 4]})
-    both, _ = merged(
+    both = merged(
         read_answers(grid).answers,
         read_answers(ratings([("u", "r", 4), ("u", "s", 1)])).answers,
         False,
@@ -345,7 +345,7 @@ def test_a_grid_of_ratings_is_joined_as_a_long_table_is():
 
 def test_a_longer_export_of_ratings_includes_the_earlier_one():
     rows = [("u", "p", 5), ("u", "q", 3.2), ("u", "p", 1)]
-    both, _ = merged(*(read_answers(ratings(each)).answers for each in (rows[:2], rows)), True)
+    both = merged(*(read_answers(ratings(each)).answers for each in (rows[:2], rows)), True)
     assert orders(both) == [("u", "p", 1), ("u", "q", 0)]
 
 

@@ -103,7 +103,11 @@ def _ballot_items(record: Record) -> Integers:
 def _in_our_labels(reading: Reading, record: Record, options: ReadOptions) -> Reading:
     """People who were only numbered, as in a second wave of a form, are other people."""
     answers = reading.answers
-    if _NUMBERED in record.notes and reading.layout == record.layout and not _is_numbered(reading):
+    if (
+        _NUMBERED in record.notes
+        and reading.layout == record.layout
+        and not reading.has_numbered_people
+    ):
         known = record.answers.users[record.answers.per_user() > 0]
         if len(both := answers.users[answers.users.str.isdecimal()].intersection(known)):
             raise InputError(
@@ -111,7 +115,7 @@ def _in_our_labels(reading: Reading, record: Record, options: ReadOptions) -> Re
                 "those numbers. If they are other people, leave out the IDs, or put a letter "
                 "before each. If they are the same, give IDs in both files, and fit them afresh."
             )
-    for prefix in ["", ANONYMOUS] if _is_numbered(reading) else [ANONYMOUS]:
+    for prefix in ["", ANONYMOUS] if reading.has_numbered_people else [ANONYMOUS]:
         if last_number(answers.users, prefix):
             fits = [each.answers for each in (record, *record.groups.values())]
             last = max(last_number(fit.users[fit.per_user() > 0], prefix) for fit in fits)
@@ -163,14 +167,15 @@ def joined_to(
     before, same_layout = record.answers.per_user(), reading.layout in layouts_of(record)
     old, new, warnings = aligned(record.answers, reading.answers, same_layout, before > 0)
     if not repeats:
-        refuse_copies(copies(old, new, _is_numbered(reading)))
+        refuse_copies(copies(old, new, reading.has_numbered_people))
     refuse_unplaced_ratings(old, new, record.unplaced_raters)
     if reading.layout == record.layout and len(named := _ballot_items(record)):
         old = replace(old, sets=with_unranked(old.sets, np.setdiff1d(new.sets.item, named)))
     both, notes = with_anonymous_apart(appended(old, new, repeats))
     check_situated(both)
     gave = [new.pairs.user, new.sets.user, new.idle_ratings.user, new.anchoring.user]
-    gave.append(np.flatnonzero(old.users == "") if notes else gave[0])  # who is now another person
+    if notes:  # the user with no name is now another person
+        gave.append(np.flatnonzero(old.users == ""))
     users = np.unique(np.concatenate([*gave, np.arange(len(old.users), len(both.users))]))
     return both, users.astype(np.int64), [*warnings, *notes, *said_of(reading, record)]
 
@@ -220,10 +225,6 @@ def has_nameless(answers: Answers) -> bool:
     return place_of(answers.users, "") >= 0
 
 
-def _is_numbered(reading: Reading) -> bool:
-    return _NUMBERED in reading.notes
-
-
 def needs_all_answers(reading: Reading) -> bool:
     """People with no names are told from earlier ones by everyone's answers together."""
-    return _is_numbered(reading) or bool(is_anonymous(reading.answers.users).any())
+    return reading.has_numbered_people or bool(is_anonymous(reading.answers.users).any())

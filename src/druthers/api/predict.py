@@ -10,7 +10,7 @@ from druthers.analysis.evaluation.metrics import Evaluation, score_pairs
 from druthers.core.answers import Pairs
 from druthers.core.arrays import Floats, Integers
 from druthers.core.errors import InputError
-from druthers.core.notices import Code, code_of, excluding, warn
+from druthers.core.notices import Code, excluding, warn
 from druthers.core.posterior import NEW_PERSON, Posterior
 from druthers.core.profiles import Profiles
 from druthers.core.situations import Circumstance
@@ -204,7 +204,7 @@ def evaluate(record: Record, answers: Source, new_items: bool, given: ReadKeywor
     with reopened(answers, "answers", _options(record, new_items), given) as (source, options):
         reading = read_answers(source, options)
     held_out, name, posterior = reading.answers, name_of(answers, "answers"), record.fit.posterior
-    if Code.NUMBERED_PEOPLE in map(code_of, reading.notes):  # its first row is not the fit's first
+    if reading.has_numbered_people:  # its first row is not the fit's first
         users = np.full(len(held_out.users), NEW_PERSON)
     else:
         users = _people(record, held_out.users, options, name)

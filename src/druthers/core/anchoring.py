@@ -29,7 +29,7 @@ def with_anchor(answers: Answers) -> Answers:
     return replace(
         answers,
         items=pd.Index([""], dtype=str).append(answers.items),
-        pairs=pairs.take(np.argsort(pairs.user, kind="stable")),
+        pairs=pairs.by_user(),
         sets=_joining_sets(answers.sets.renumbered(users, items + 1)),
         anchoring=Anchoring.none(),
     )

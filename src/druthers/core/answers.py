@@ -94,6 +94,11 @@ class Pairs:
     def __len__(self) -> int:
         return len(self.a)
 
+    def by_user(self) -> Self:
+        """Sorted by user, keeping each user's order."""
+        is_sorted = (np.diff(self.user) >= 0).all()
+        return self if is_sorted else self.take(np.argsort(self.user, kind="stable"))
+
     def renumbered(self, users: Integers, items: Integers) -> Self:
         """With the new index of each old one."""
         return replace(self, user=users[self.user], a=items[self.a], b=items[self.b])
@@ -262,10 +267,8 @@ class Answers:
     ) -> Self:
         """Sorts the questions by user, keeping each user's order."""
         sets = Sets.none() if sets is None else sets.by_user()
-        if (np.diff(pairs.user) < 0).any():
-            pairs = pairs.take(np.argsort(pairs.user, kind="stable"))
         weight = np.ones(len(users)) if weight is None else weight
-        return cls(users, items, pairs, sets, weight, covariate_names)
+        return cls(users, items, pairs.by_user(), sets, weight, covariate_names)
 
     def __len__(self) -> int:
         return int(self.pairs.count.sum(dtype=np.int64) + self.sets.answers().sum())

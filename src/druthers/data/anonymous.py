@@ -57,16 +57,18 @@ def with_anonymous_apart(answers: Answers) -> tuple[Answers, list[str]]:
     apart = replace(
         answers,
         users=answers.users.where(answers.users != "", labels[0]).append(labels[1:]),
-        pairs=pairs.take(np.argsort(pairs.user, kind="stable")),
+        pairs=pairs.by_user(),
         sets=sets.by_user(),
         weight=np.append(answers.weight, np.full(more, answers.weight[nobody])),
         anchoring=answers.anchoring.take(answers.anchoring.user != nobody),
         idle_ratings=idle.take(idle.user != nobody),
     )
-    notes = [f"Took each of {counted(people, 'answer')} with no user as another person's."]
+    notes = []
+    if people:
+        notes.append(f"Took each of {counted(people, 'answer')} with no user as another person's.")
     if len(apart) + len(apart.anchoring) < len(answers) + len(answers.anchoring):
         notes.append(
             "Left out the ratings or anchoring answers with no user: these count only beside the "
             "same person's other answers."
         )
-    return apart, notes[not people :]
+    return apart, notes

@@ -19,17 +19,16 @@ from druthers.data.rated import with_sets_joined
 
 def with_pairs(answers: Answers, more: Pairs) -> Answers:
     """`more` has the indices and the covariates of `answers`. Each goes after its user's own."""
-    more = more.take(np.argsort(more.user, kind="stable"))
+    more = more.by_user()
     places = answers.pairs.user.searchsorted(more.user, side="right")
     old, new = vars(answers.pairs), vars(more)
     columns = {name: np.insert(old[name], places, new[name], axis=0) for name in old}
     return replace(answers, pairs=Pairs(**columns))
 
 
-def merged(old: Answers, new: Answers, same_layout: bool) -> tuple[Answers, list[str]]:
-    """All the answers, and what to warn of."""
-    old, new, warnings = aligned(old, new, same_layout, old.per_user() > 0)
-    return appended(old, new), warnings
+def merged(old: Answers, new: Answers, same_layout: bool) -> Answers:
+    old, new, _ = aligned(old, new, same_layout, old.per_user() > 0)
+    return appended(old, new)
 
 
 def appended(old: Answers, new: Answers, repeats: bool = False) -> Answers:
@@ -158,10 +157,8 @@ def _weighted(known: Answers, answered: Flags, new: Answers, user: Integers) -> 
     `known` has the labels of both files, and the weights of the first. `user` places the second's.
     """
     added = (0, len(known.users) - len(answered))
-    weight, returning = (
-        np.pad(known.weight, added, constant_values=1.0),
-        np.pad(answered, added)[user],
-    )
+    weight = np.pad(known.weight, added, constant_values=1.0)
+    returning = np.pad(answered, added)[user]
     if new.weight_unit is None:  # its people are average ones
         return replace(known, weight=weight)
     given, unit = new.weight * new.weight_unit, known.weight_unit

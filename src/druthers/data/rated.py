@@ -29,11 +29,16 @@ def with_idle_ratings_apart(answers: Answers) -> Answers:
     return replace(answers, sets=sets.take(~is_idle), idle_ratings=idle)
 
 
+def all_ratings(answers: Answers) -> Sets:
+    """The sets that are ratings, and then the idle ones."""
+    return Sets.joined([answers.sets.take(answers.sets.are_ratings()), answers.idle_ratings])
+
+
 def refuse_unplaced_ratings(old: Answers, new: Answers, unplaced_raters: int) -> None:
     """Of so many first users, the model has the order of their ratings, and not the numbers."""
     if not unplaced_raters:
         return
-    rated = Sets.joined([new.sets.take(new.sets.are_ratings()), new.idle_ratings])
+    rated = all_ratings(new)
     no_question = scale_of(Column(np.zeros(1, np.int8), pd.Index([""])))
     raters = rated.user[rated.scale == no_question] if len(rated) else rated.user
     raters = raters[raters < unplaced_raters]
@@ -50,7 +55,7 @@ def with_sets_joined(old: Answers, new: Answers, repeats: bool) -> Answers:
     Unless `repeats`, the new file includes an item's earlier ratings if it has more, or the same.
     """
     is_rated, idle = new.sets.are_ratings(), old.idle_ratings
-    later = Sets.joined([new.sets.take(is_rated), new.idle_ratings])
+    later = all_ratings(new)
     if not len(later):
         return (
             replace(old, sets=Sets.joined([old.sets, new.sets]).by_user()) if len(new.sets) else old

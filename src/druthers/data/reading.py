@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from druthers.core.answers import Answers, Sets
 from druthers.core.features import Features
+from druthers.core.notices import Code, Notice
 from druthers.data import checks, conjoint
 from druthers.data.indexing import Part, index
 from druthers.data.options import ReadOptions
@@ -31,6 +32,11 @@ class Reading:
     #: Which alternative each number stood for, if only the order of the columns said so.
     numbering: Mapping[str, str] = field(default_factory=dict)
     has_exact_labels: bool = False  # a program wrote them, so look-alikes are different
+
+    @property
+    def has_numbered_people(self) -> bool:
+        """The source names nobody, and each of its rows or ballots was taken as one person."""
+        return Notice(Code.NUMBERED_PEOPLE) in self.notes
 
     def is_empty(self, options: ReadOptions) -> bool:
         """Ratings that say nothing alone may join a model's earlier ones."""

@@ -89,6 +89,11 @@ def _unless_averaged(answers: Answers) -> Answers:
     )
 
 
+def hashed_people(users: pd.Index) -> Hashes:
+    """Anonymous people share one hash, since an update renumbers them."""
+    return hashed(users.where(~is_anonymous(users), ""))
+
+
 def _tokens(answers: Answers, by_side: bool) -> Tokens:
     pairs, sets = answers.pairs, answers.sets
     is_turned = (pairs.a > pairs.b) & (not by_side)
@@ -97,7 +102,7 @@ def _tokens(answers: Answers, by_side: bool) -> Tokens:
     asked = hashed(first, second, *(sign * pairs.covariates.T + 0.0))
     shown = np.add.reduceat(hashed(sets.item.astype(np.int64)), sets.start[:-1])
     ordered = np.add.reduceat(hashed(sets.item.astype(np.int64), sets.group), sets.start[:-1])
-    users = hashed(answers.users.where(~is_anonymous(answers.users), ""))
+    users = hashed_people(answers.users)
     return Tokens(
         np.append(hashed(users[pairs.user], *pairs.situation.T), users[sets.user]),
         np.append(asked, shown),

@@ -5,8 +5,8 @@ import pandas as pd
 
 from druthers.core.answers import Answers
 from druthers.core.arrays import owners
-from druthers.data.anonymous import is_anonymous
-from druthers.data.repeats import hashed
+from druthers.data.rated import all_ratings
+from druthers.data.repeats import hashed, hashed_people
 from druthers.storage.record import Record
 
 
@@ -24,14 +24,9 @@ def _counts(record: Record) -> "pd.Series[int]":
 
 def _hashed(answers: Answers) -> "pd.Series[int]":
     """An update renumbers anonymous people and regroups ratings, and neither changes a hash."""
-    users, items = (
-        hashed(answers.users.where(~is_anonymous(answers.users), "")),
-        hashed(answers.items),
-    )
+    users, items = hashed_people(answers.users), hashed(answers.items)
     pairs, direct = answers.pairs, answers.anchoring
-    is_rated = answers.sets.are_ratings()
-    sets, rated = answers.sets.take(~is_rated), answers.sets.take(is_rated)
-    rated = rated.joined([rated, answers.idle_ratings])
+    sets, rated = answers.sets.take(~answers.sets.are_ratings()), all_ratings(answers)
     shown = np.add.reduceat(hashed(items[sets.item], sets.group), sets.start[:-1])
     question = owners(rated.start)
     hashes = [

@@ -218,7 +218,7 @@ def _joined(
     fresh = exported.assign(user=user)[_turns(exported) >= had]
     if fresh.empty:
         return known
-    return merged(known, read_answers(fresh).answers, same_layout=False)[0]
+    return merged(known, read_answers(fresh).answers, same_layout=False)
 
 
 def _ranking(record: Record) -> list[dict[Any, Any]]:

@@ -12,6 +12,7 @@ from druthers.core import limits
 from druthers.core.arrays import Flags, Integers, spans, starts
 from druthers.core.notices import Code, Notice
 from druthers.core.wording import counted_rows
+from druthers.data.anonymous import ANONYMOUS
 from druthers.data.labels import heading, labels
 from druthers.data.layouts.common import USER, Layout, Step, squeezed
 from druthers.data.options import ReadOptions
@@ -158,7 +159,7 @@ def with_people(table: Table, notes: list[str]) -> Table:
     if nameless.all():
         notes.append(Notice(Code.NUMBERED_PEOPLE))
     else:
-        numbers = user.texts().where(~nameless, "anonymous " + numbers)
+        numbers = user.texts().where(~nameless, ANONYMOUS + numbers)
         notes.append(
             f"Took {counted_rows(table.rows[nameless], 'with no user')} as one person each."
         )

@@ -27,8 +27,7 @@ def with_tie_on_offer(answers: Answers) -> Answers:
     is_none = answers.profiles.is_none
     is_pair = (np.diff(sets.start) == 2) & ~is_none[first] & ~is_none[second]
     chosen = Pairs.of(sets.user[is_pair], first[is_pair], second[is_pair], offers_tie=True)
-    pairs = Pairs.joined([answers.pairs, chosen])
-    pairs = pairs.take(np.argsort(pairs.user, kind="stable"))
+    pairs = Pairs.joined([answers.pairs, chosen]).by_user()
     return replace(answers, pairs=pairs, sets=sets.take(~is_pair))
 
 
