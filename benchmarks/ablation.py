@@ -18,9 +18,9 @@ from markdown import progress, signed, table, with_error
 from druthers.analysis.evaluation import splits
 from druthers.core.answers import Answers, Pairs
 from druthers.data import read_answers, read_features
-from druthers.methods.hierarchical.constants import DEFAULTS, Constants
-from druthers.methods.hierarchical.fit import fit
-from druthers.methods.problem import Problem
+from druthers.model.constants import DEFAULTS, Constants
+from druthers.model.fit import fit
+from druthers.core.problem import Problem
 
 OFF = 1e-3  # a prior this narrow holds its parameter at the centre
 TRIALS = [

@@ -108,9 +108,9 @@ def constants(tasks):
     """On validation folds of the training answers."""
     from druthers.analysis.evaluation import choices, splits
     from druthers.data import read_answers
-    from druthers.methods.hierarchical.constants import DEFAULTS
-    from druthers.methods.hierarchical.fit import fit
-    from druthers.methods.problem import Problem
+    from druthers.model.constants import DEFAULTS
+    from druthers.model.fit import fit
+    from druthers.core.problem import Problem
 
     def loss(answers, constants):
         none, losses = (np.empty((len(own), 0)) for own in (answers.items, answers.users)), []

@@ -16,7 +16,7 @@ from markdown import number, span, table
 from numpyro import distributions, infer
 
 from druthers.core.choices import choice_chances, even_normals
-from druthers.methods.hierarchical.constants import DEFAULTS
+from druthers.model.constants import DEFAULTS
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from studies import model_of, study

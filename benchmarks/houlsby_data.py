@@ -12,7 +12,7 @@ import pandas as pd
 from scipy.spatial.distance import cdist
 
 from druthers.core.answers import Answers, Pairs
-from druthers.methods.problem import Problem
+from druthers.core.problem import Problem
 
 #: Rows of sushi3.idata, as the authors take them. The sixth is salmon, where row 6 is salmon roe.
 SUSHI_A = [0, 1, 2, 3, 4, 15, 7, 8, 26, 29]

@@ -30,7 +30,7 @@ from druthers.ep.shards import Shard
 from druthers.ep.threads import Threads
 from druthers.methods import METHODS
 from druthers.methods.khan.e_step import fit_sites
-from druthers.methods.problem import Problem
+from druthers.core.problem import Problem
 
 SUSHI_TRAINING, SUSHI_HALF = 10, 3  # pairs of each person
 SUBSAMPLE = 50  # training pairs a person, where the paper thins them for Jaakkola's bound

@@ -22,7 +22,7 @@ from druthers.analysis.evaluation.questions import KINDS, STRONG
 from druthers.data import ReadOptions, read_answers
 from druthers.data.sides import with_trusted_sides
 from druthers.methods import METHODS
-from druthers.methods.problem import Problem
+from druthers.core.problem import Problem
 
 TIE_WIDTH, SIDE_BIAS, EFFECT = 0.5, 0.3, 0.4
 TRUE_EFFECTS = {

@@ -20,7 +20,7 @@ from markdown import table
 from threadpoolctl import threadpool_limits
 
 import druthers
-from druthers.methods.hierarchical.constants import DEFAULTS
+from druthers.model.constants import DEFAULTS
 
 TOP, BLOCK, COMPARED = 10, 16, 50  # a block stays in the cache
 

@@ -208,8 +208,8 @@ def test_an_update_on_workers_is_the_update_on_threads(
     answers, client, tmp_path, no_gathering, monkeypatch, case
 ):
     first, new, of_fit, of_update = later(answers, case)
-    monkeypatch.setattr("druthers.methods.hierarchical.start._MANY_ANSWERS", 0)
-    monkeypatch.setattr("druthers.methods.hierarchical.start._MOST_GROWTH", 1.5)
+    monkeypatch.setattr("druthers.model.start._MANY_ANSWERS", 0)
+    monkeypatch.setattr("druthers.model.start._MOST_GROWTH", 1.5)
     model, folder = druthers.fit(first, **of_fit), written(new, tmp_path / "new", 1)
     results, heard = [], []
     for own in (None, client):

@@ -15,7 +15,7 @@ from druthers.core.kernels import KERNELS, kernel_for, kernel_matrix
 from druthers.core.posterior import NEW_PERSON
 from druthers.methods.houlsby import bonilla, collab_gp
 from druthers.methods.houlsby.fitc import Basis, PointPrior, pair_prior
-from druthers.methods.problem import Problem
+from druthers.core.problem import Problem
 
 SE = "squared-exponential"
 QUICK = settings(derandomize=True, deadline=None, max_examples=15)

@@ -15,8 +15,8 @@ from druthers.analysis.evaluation.paired import clustered_mean
 from druthers.analysis.evaluation.splits import folds
 from druthers.cli import main
 from druthers.data import read_answers
-from druthers.methods.hierarchical import pooled
-from druthers.methods.problem import Problem
+from druthers.model import pooled
+from druthers.core.problem import Problem
 
 pytestmark = pytest.mark.filterwarnings("ignore::druthers.DruthersWarning")
 

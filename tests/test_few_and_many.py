@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import druthers
-from druthers.methods.hierarchical import optimiser
+from druthers.model import optimiser
 
 ANSWERS = druthers.simulate(30, 6, 10, seed=1).answers
 FIRST_ROW = ANSWERS.index == 0

@@ -9,8 +9,8 @@ from test_hierarchical import ask, crowd, fit
 
 from druthers.core.answers import Answers, Pairs
 from druthers.ep.posterior import PersonalPosterior
-from druthers.methods.hierarchical import fit as hierarchical
-from druthers.methods.hierarchical import start
+from druthers.model import fit as hierarchical
+from druthers.model import start
 from druthers.methods.khan import npca
 
 

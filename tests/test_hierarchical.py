@@ -12,10 +12,10 @@ from druthers.core.linalg import FEW_ITEMS
 from druthers.core.posterior import NEW_PERSON
 from druthers.data.sides import with_trusted_sides
 from druthers.ep import posterior as personal
-from druthers.methods.hierarchical import fit as hierarchical
-from druthers.methods.hierarchical import pooled
-from druthers.methods.hierarchical import population as hierarchy
-from druthers.methods.problem import Problem
+from druthers.model import fit as hierarchical
+from druthers.model import pooled
+from druthers.model import population as hierarchy
+from druthers.core.problem import Problem
 
 
 def ask(utilities, each, random, shown=None, tie=0.0, side=0.0, effect=None):

@@ -13,18 +13,18 @@ from druthers import simulate
 from druthers.core.errors import FitError
 from druthers.data import read_answers
 from druthers.ep import Effort, Shard
-from druthers.methods.hierarchical import fit as hierarchical
-from druthers.methods.hierarchical import optimiser, start
-from druthers.methods.hierarchical.backend import LocalBackend
-from druthers.methods.hierarchical.constants import DEFAULTS
-from druthers.methods.hierarchical.data_summary import DataSummary
-from druthers.methods.hierarchical.optimiser import Ascent, Assessment, State
-from druthers.methods.hierarchical.population import PopulationModel
-from druthers.methods.hierarchical.priors import Integral
-from druthers.methods.hierarchical.priors.basis import KernelBasis, inducing_points
-from druthers.methods.hierarchical.priors.features import FeaturePrior
-from druthers.methods.hierarchical.shard_sums import ShardState
-from druthers.methods.problem import Problem
+from druthers.model import fit as hierarchical
+from druthers.model import optimiser, start
+from druthers.model.backend import LocalBackend
+from druthers.model.constants import DEFAULTS
+from druthers.model.data_summary import DataSummary
+from druthers.model.optimiser import Ascent, Assessment, State
+from druthers.model.population import PopulationModel
+from druthers.model.priors import Integral
+from druthers.model.basis.kernel import KernelBasis, inducing_points
+from druthers.model.priors.features import FeaturePrior
+from druthers.model.shard_sums import ShardState
+from druthers.core.problem import Problem
 
 ITEMS, USERS = 8, 6
 THOROUGH = Effort(500, 1e-11)
@@ -199,7 +199,7 @@ def test_the_ascent_backs_away_from_a_step_too_far():
 def test_the_few_sweeps_of_a_large_fit_reach_the_same_chances(monkeypatch):
     answers = read_answers(simulate(150, 30, 15, seed=2, kind="ratings").answers).answers
     usual = fit(answers)
-    monkeypatch.setattr("druthers.methods.hierarchical.shard_sums._QUICK_FROM_ANSWERS", 0)
+    monkeypatch.setattr("druthers.model.shard_sums._QUICK_FROM_ANSWERS", 0)
     quick = fit(answers)
     assert quick.converged
     assert quick.log_evidence != usual.log_evidence

@@ -13,8 +13,8 @@ from pandas.testing import assert_frame_equal
 
 import druthers
 from druthers.cli import main
-from druthers.methods.hierarchical.priors import content
-from druthers.methods.hierarchical.situations import effects, scales
+from druthers.model.priors import content
+from druthers.model.situations import effects, scales
 
 pytestmark = pytest.mark.filterwarnings("error::druthers.DruthersWarning")
 KNOWN, NEW, WIDTH, PEOPLE = 80, 30, 6, 12

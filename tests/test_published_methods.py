@@ -22,7 +22,7 @@ from druthers.methods.houlsby import single_user
 from druthers.methods.khan import gpvu, npca
 from druthers.methods.khan.em import MOST_ITEMS
 from druthers.methods.khan.thinning import sample_pairs
-from druthers.methods.problem import Problem
+from druthers.core.problem import Problem
 
 every_method = pytest.mark.parametrize("method", [gpvu, npca, single_user])
 

@@ -14,11 +14,11 @@ from reference import dense_situations
 from druthers.core.answers import GRADES, Answers, Pairs
 from druthers.core.situations import NEW_LEVEL, Circumstance
 from druthers.data.merge import with_pairs
-from druthers.methods.hierarchical.constants import DEFAULTS
-from druthers.methods.hierarchical.fit import fit
-from druthers.methods.hierarchical.situations import effects, summary
-from druthers.methods.hierarchical.situations.priors import Drifting, Independent, Stretched
-from druthers.methods.problem import Problem
+from druthers.model.constants import DEFAULTS
+from druthers.model.fit import fit
+from druthers.model.situations import effects, summary
+from druthers.model.situations.priors import Drifting, Independent, Stretched
+from druthers.core.problem import Problem
 
 ROLES = {"category": "context", "prompt": "cluster", "date": "time"}
 #: Without the parts that are not a Gaussian process of the oracle's kind.

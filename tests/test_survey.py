@@ -302,7 +302,7 @@ def test_refits_start_warm_and_agree_with_a_fit_of_the_export(tmp_path, monkeypa
     late = [["a", "item1", "a", "a"], ["u0", "a", "item2", "b"], ["a", "a", "item3", "tie"]]
     rows = pd.concat([rows, pd.DataFrame(late, columns=rows.columns)], ignore_index=True)
     records, fitted = [], refitting.fitted
-    monkeypatch.setattr("druthers.methods.hierarchical.start._MANY_ANSWERS", 0)
+    monkeypatch.setattr("druthers.model.start._MANY_ANSWERS", 0)
 
     def recorded(*arguments, start):
         records.append(fitted(*arguments, start=start))

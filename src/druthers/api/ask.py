@@ -57,14 +57,11 @@ def ask(
         raise InputError(
             "Forbidden combinations are for conjoint studies. Give candidates instead."
         )
-    if alternatives is not None and answers.circumstances:
-        raise InputError(
-            f"A model with a {answers.circumstances[0].role} column learns from pairs, so it asks "
-            "about no sets. Leave out --alternatives (in Python, alternatives=)."
-        )
     if alternatives is not None or answers.profiles is not None:
         limits.check(n, limits.QUESTIONS, "questions in a batch", "n", "Ask for fewer at a time.")
-        asker = SetAsker(record, alternatives, strategy, candidates, forbidden, balanced, given)
+        asker = SetAsker(
+            boards, context, alternatives, strategy, candidates, forbidden, balanced, given
+        )
         names, people = _people(record, user, all_users, asker.named)
         found = [
             asker.ask(name, None if population else person, n, repeats, seed)

@@ -9,6 +9,7 @@ import pandas as pd
 
 from druthers.analysis.questions import item_sets, profile_sets
 from druthers.analysis.questions.sets import SET_STRATEGIES
+from druthers.api.boards import Boards, Context
 from druthers.core import limits
 from druthers.core.arguments import whole_number
 from druthers.core.arrays import Integers
@@ -20,7 +21,6 @@ from druthers.data.options import ReadKeywords
 from druthers.data.plans import MOST_ALTERNATIVES, Forbidden, read_bans
 from druthers.data.profiles import profiles_in
 from druthers.data.table import Table
-from druthers.storage.record import Record
 
 _USUAL_SIZE = 3  # if the answers were not kept
 
@@ -38,7 +38,8 @@ class SetAsker:
 
     def __init__(
         self,
-        record: Record,
+        boards: Boards,
+        context: Context | None,
         alternatives: int | None,
         strategy: str | None,
         candidates: Source | None,
@@ -46,6 +47,7 @@ class SetAsker:
         balanced: bool,
         given: ReadKeywords,
     ) -> None:
+        record, self._boards, self._board = boards.record, boards, boards.at(context)
         self._record, self._profiles = record, record.answers.profiles
         self._strategy, self._asked = strategy or SET_STRATEGIES[0], list[_Asked]()
         if self._strategy not in SET_STRATEGIES:
@@ -116,7 +118,7 @@ class SetAsker:
     def _candidate_items(self) -> Callable[[str], Integers]:
         known = self._record.answers.items
         if (table := self._table) is None:
-            return lambda _: np.arange(len(known))
+            return lambda _: self._board.field
         table.require_filled("item")
         wanted = table.column("item").texts()
         found = known.get_indexer(wanted)
@@ -139,7 +141,7 @@ class SetAsker:
 
     def ask(self, name: str, person: int | None, n: int, repeats: bool, seed: int) -> int:
         """How many of the `n` were left to ask. With no `person`, they are for the population."""
-        answers, posterior = self._record.answers, self._record.fit.posterior
+        answers, posterior = self._record.answers, self._board.whole
         answered = [] if person is None else item_sets.answered_sets(answers, person)
         # Another person, or the same one after another answer, gets other draws.
         turn = len(answers) if person is None else len(answered)
@@ -182,6 +184,12 @@ class SetAsker:
             shown.insert(0, "alternative", names, allow_duplicates=True)
         shown.insert(0, "question", numbers)
         shown.insert(0, "user", users)
+        for at in self._boards.contexts:
+            own, level = self._boards.circumstances[at], self._board.situation[0, at]
+            if not np.isnan(level):
+                shown.insert(
+                    shown.shape[1], own.name, own.levels[int(level)], allow_duplicates=True
+                )
         gains = np.array([each.gain for each in asked]).repeat(sizes)
         shown.insert(shown.shape[1], "gain", gains, allow_duplicates=True)
         return shown

@@ -37,7 +37,8 @@ def situated_candidates(
         table, layout = asked_rows(table, options)
         asked = pairs_in(table, options)
         table, columns, _ = situations.bound(table, layout, options, [])
-        situation = situations.matched(known, *situations.indexed(table, columns), name)
+        columns, (situation,) = situations.indexed([table], columns)
+        situation = situations.matched(known, columns, situation, name)
     is_new = situation == NEW_LEVEL
     table.refuse(
         is_new.any(axis=1),
@@ -160,7 +161,7 @@ class SituatedAsker:
             board = board.including(rules.candidates.ravel())
         if asked.size:  # a pair is a new question in another context
             pairs = self._boards.record.answers.of_users(np.array([person])).pairs
-            asked = asked[:, self._boards.fitting(situation, pairs)]
+            asked = asked[:, self._boards.fitting(situation, pairs.situation)]
         field = board.field
         rules = Rules(
             places_among(field, asked),

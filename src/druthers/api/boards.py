@@ -1,6 +1,7 @@
 """A model with contexts or time as it stands in one of them, and on one date."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -9,15 +10,16 @@ import numpy as np
 import pandas as pd
 
 from druthers.analysis.insight import boards
-from druthers.analysis.insight.activity import Activity, Appearances, activity_from_ends
+from druthers.analysis.insight.activity import Activity, Timeline, activity_from_ends
 from druthers.analysis.insight.among import among
 from druthers.analysis.insight.scales import on_scale
+from druthers.analysis.insight.steadying import steadied
 from druthers.core import limits
-from druthers.core.answers import Answers, Pairs
-from druthers.core.arrays import Flags, Floats, Integers
+from druthers.core.answers import Answers
+from druthers.core.arrays import Flags, Floats, Integers, tally
 from druthers.core.errors import InputError
 from druthers.core.likelihoods import Likelihood
-from druthers.core.posterior import NEW_PERSON, Population, Posterior
+from druthers.core.posterior import Population, Posterior
 from druthers.core.situations import Role, Standings, columns_of, unspecified
 from druthers.core.wording import quoted
 from druthers.data import labels
@@ -84,10 +86,10 @@ class Boards:
         return float(np.nanmin(self.standings.first)), float(np.nanmax(self.standings.last))
 
     @cached_property
-    def appearances(self) -> Appearances | None:
-        if self.time is None or not self.record.has_people:
+    def appearances(self) -> Timeline | None:
+        if self.time is None or not self.record.has_people or self._posterior.coded:
             return None
-        return Appearances.of(self._answers.pairs, self.time, len(self._answers.items))
+        return Timeline.of(self._answers, self.time)
 
     def dates(self, times: Floats) -> Any:
         """As users write them; missing for NaN."""
@@ -168,11 +170,11 @@ class Boards:
                 situation[0, column] = level
                 yield column, level, situation
 
-    def fitting(self, situation: Floats, pairs: Pairs) -> Flags:
-        """Which answers were given in this context, and by this time."""
-        kept = np.ones(len(pairs), np.bool_)
+    def fitting(self, situation: Floats, given: Floats) -> Flags:
+        """Which of the `given` situations are in this context, and by this time."""
+        kept = np.ones(len(given), np.bool_)
         for column in np.flatnonzero(~np.isnan(situation[0])):
-            own, wanted = pairs.situation[:, column], situation[0, column]
+            own, wanted = given[:, column], situation[0, column]
             kept &= own <= wanted if column == self.time else own == wanted
         return kept
 
@@ -180,10 +182,9 @@ class Boards:
         """(items,) those answers that each was in. Without the answers, of all time."""
         answers = self._answers if user is None else self._answers.of_users(np.array([user]))
         if self.record.has_people:
-            pairs, size = answers.pairs, len(answers.items)
-            count = pairs.count * self.fitting(situation, pairs)
-            return (np.bincount(pairs.a, count, size) + np.bincount(pairs.b, count, size)).astype(
-                np.int64
+            seen = answers.appearances()
+            return tally(
+                seen.item, seen.count * self.fitting(situation, seen.situation), len(answers.items)
             )
         given = [at for at in self.contexts if not np.isnan(situation[0, at])]
         each = [self.standings.answers_in(at, int(situation[0, at])) for at in given]
@@ -232,22 +233,15 @@ class Boards:
 
     @cached_property
     def steadied(self) -> tuple[Answers, Likelihood]:
-        """For analyses that know no situations, with what those add to a lead as its covariate.
+        return steadied(self._answers, self._posterior)
 
-        A cluster's effect is left as noise, since it was learned from the very answer.
-        """
-        answers, posterior = self._answers, self._posterior
-        if not self.circumstances:
-            return answers, posterior.likelihood
-        pairs, mean = answers.pairs, posterior.population.mean
-        situation = pairs.situation.copy()
-        situation[:, columns_of(self.circumstances, "cluster")] = np.nan
-        nobody = np.full(len(pairs), NEW_PERSON, pairs.user.dtype)
-        lead = posterior.leads(replace(pairs, user=nobody, situation=situation))[0]
-        more = lead - mean[pairs.a] + mean[pairs.b]
-        pairs = replace(pairs, covariates=more[:, None], situation=situation[:, :0])
-        answers = replace(answers, pairs=pairs, covariate_names=("situation",), circumstances=())
-        return answers, Likelihood(thresholds=posterior.likelihood.thresholds, effects=np.ones(1))
+    def held_still(self, board: Board) -> Record:
+        """The model as if all of its answers had been given in this situation."""
+        answers, likelihood = steadied(self._answers, board.whole)
+        posterior = copy(board.whole)
+        posterior.likelihood = likelihood
+        fit, counts = replace(self.record.fit, posterior=posterior), self.counts(board.situation)
+        return replace(self.record, fit=fit, answers=answers, item_answers=counts)
 
 
 def _population(posterior: Posterior, user: int | None) -> Population:

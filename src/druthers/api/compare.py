@@ -12,7 +12,7 @@ import pandas as pd
 
 from druthers.analysis.evaluation import splits
 from druthers.analysis.evaluation.choices import first_choice_losses, has_first_choice
-from druthers.analysis.evaluation.implied import as_pairs
+from druthers.analysis.evaluation.implied import as_pairs, scorable
 from druthers.analysis.evaluation.metrics import answer_losses
 from druthers.analysis.evaluation.paired import Estimate, clustered_mean
 from druthers.api.solve import check_structure, fitted, ignored_features, ignored_sides
@@ -75,10 +75,12 @@ class _Held(NamedTuple):
     cluster: Integers  # the question again, but negative, if it is in none
 
     @classmethod
-    def of(cls, held: Answers, user: Integers, weight: Floats, question: Integers) -> Self:
+    def of(
+        cls, held: Answers, user: Integers, weight: Floats, question: Integers, situation: Floats
+    ) -> Self:
         cluster = -1 - question
         for column in columns_of(held.circumstances, "cluster"):
-            levels = held.pairs.situation[:, column]
+            levels = situation[:, column]
             cluster = np.where(np.isnan(levels), cluster, levels).astype(np.int64)
         return cls(user, weight, question, cluster)
 
@@ -168,11 +170,6 @@ def compare(
     losses: dict[_Entrant, list[Floats]] = {entrant: [] for entrant in entrants}
     seconds, unsettled, held_out = dict.fromkeys(entrants, 0.0), Counter[_Entrant](), []
     for fold, (training, held) in enumerate(splits.folds(inputs.answers, folds, seed), 1):
-        pairs, weight, question = as_pairs(held.pairs, held.sets)
-        chosen, user = held.sets.take(has_first_choice(held.sets)), pairs.user
-        if is_conjoint:
-            user, weight, question = chosen.user, np.ones(len(chosen)), np.arange(len(chosen))
-        held_out.append(_Held.of(held, user, weight, question * folds + fold))
         posteriors = {}
         for entrant in entrants:
             if progress:
@@ -189,13 +186,21 @@ def compare(
         # If one knows of no ties, the others must not pay for the chance that they give them.
         decided = not all(each.likelihood.thresholds.size for each in posteriors.values())
         for entrant, posterior in posteriors.items():
-            losses[entrant].append(
-                first_choice_losses(posterior, chosen)
-                if is_conjoint
-                else answer_losses(
-                    posterior, entrant.view(held).pairs if situated else pairs, decided
-                )
-            )
+            seen = entrant.view(held)
+            posterior, pairs, sets = scorable(posterior, seen.pairs, seen.sets)
+            if is_conjoint:
+                found = first_choice_losses(posterior, sets.take(has_first_choice(sets)))
+            else:
+                found = answer_losses(posterior, as_pairs(pairs, sets)[0], decided)
+            losses[entrant].append(found)
+        _, pairs, sets = scorable(fit.posterior, held.pairs, held.sets)
+        pairs, weight, question = as_pairs(pairs, sets)
+        user, situation = pairs.user, pairs.situation
+        if is_conjoint:
+            chosen = sets.take(has_first_choice(sets))
+            user, weight, question = chosen.user, np.ones(len(chosen)), np.arange(len(chosen))
+            situation = chosen.situations(len(situated))
+        held_out.append(_Held.of(held, user, weight, question * folds + fold, situation))
     for entrant, times in (+unsettled).items():
         warn(Notice(Code.FOLDS_UNCONVERGED, method=str(entrant), count=times, folds=folds))
 

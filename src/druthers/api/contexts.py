@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from druthers.analysis.evaluation.implied import as_pairs
 from druthers.analysis.insight.contrasts import Contrast, agreement, contrast, credible
 from druthers.analysis.insight.judges import Voice, worth_in_votes
 from druthers.analysis.insight.scales import SCALES, deviations_for
@@ -21,6 +22,7 @@ from druthers.core.wording import some
 from druthers.data.labels import heading
 
 HUMAN = ("human", "humans", "people")  # names of the context that judges are set beside
+_OF_ONE_CONTEXT = {"sharpness": (1.0, 0.0), "context": (0.0, 0.0)}
 _NAMED = 5  # items that a judge favours
 
 
@@ -131,7 +133,10 @@ class ContextAnalyses:
             items = field[counts[field] > 0]
             both = (standings.worths(items, each) for each in (situation, base))
             alike = agreement(next(both), next(both), level, boards.record.settings.seed)
-            row: dict[str, Any] = {"context": name, "answers": int(counts.sum()) // 2}
+            row: dict[str, Any] = {
+                "context": name,
+                "answers": standings.questions_in(column, place),
+            }
             row |= zip(("agreement", "agreement_low", "agreement_high"), alike, strict=True)
             if place == known:
                 row |= dict.fromkeys(("agreement", "agreement_low", "agreement_high"), 1.0)
@@ -153,12 +158,13 @@ class ContextAnalyses:
 
     def _worth(self, column: int, judge: Floats, reference: Floats) -> float:
         boards, overall = self._boards, self._boards.overall
-        pairs, population = boards.record.answers.pairs, overall.posterior.population
+        answers, population = boards.record.answers, overall.posterior.population
+        pairs = as_pairs(answers.pairs, answers.sets)[0]
 
         def voice(situation: Floats) -> Voice:
             place = int(situation[0, column])
             sizes = (self._learned(kind, column, place)[0] for kind in ("sharpness", "context"))
-            own = pairs.take(boards.fitting(situation, pairs))
+            own = pairs.take(boards.fitting(situation, pairs.situation))
             return Voice(overall.whole.within(situation), own, *sizes)
 
         own = voice(judge)
@@ -187,7 +193,7 @@ class ContextAnalyses:
 
     def _learned(self, kind: str, column: int, place: int) -> tuple[float, float]:
         """An estimate and its deviation; NaN if the fit has none."""
-        return self._scales.get((kind, column, place), (np.nan, np.nan))
+        return self._scales.get((kind, column, place), _OF_ONE_CONTEXT.get(kind, (np.nan, np.nan)))
 
 
 def _no_contrasts() -> pd.DataFrame:

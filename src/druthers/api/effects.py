@@ -13,7 +13,9 @@ _NAMES = {
     "drift": "slow drift",
     "form": "quick form",
     "newcomer": "newcomers' lead",
+    "team size": "one more member",
 }
+_SIGNED = ("newcomer", "team size")
 
 
 def effects(record: Record, level: float) -> pd.DataFrame:
@@ -22,6 +24,7 @@ def effects(record: Record, level: float) -> pd.DataFrame:
     if posterior.standings is None:
         return table
     learned, reach, rows = posterior.standings.scales(), deviations_for(level), []
+    names = [*(own.name for own in circumstances), ""]  # the column -1 is none
     both = np.array([0.0, -reach, reach])
     of = {row["kind"]: row for row in learned.to_dict("records")}
     for row in learned.to_dict("records"):
@@ -30,13 +33,11 @@ def effects(record: Record, level: float) -> pd.DataFrame:
             continue
         # A spread and a time are positive, so their intervals are symmetric in the logarithm.
         ends = (
-            estimate + both * deviation
-            if kind == "newcomer"
-            else estimate * np.exp(both * deviation)
+            estimate + both * deviation if kind in _SIGNED else estimate * np.exp(both * deviation)
         )
-        own = {"kind": kind, "name": _NAMES[kind].format(circumstances[row["column"]].name)}
+        own = {"kind": kind, "name": _NAMES[kind].format(names[row["column"]])}
         own |= zip(("estimate", "low", "high"), ends, strict=True)
-        own["sd"] = deviation if kind == "newcomer" else deviation * estimate
+        own["sd"] = deviation if kind in _SIGNED else deviation * estimate
         if time := of.get(f"{kind} time"):
             lasts = time["estimate"] * np.exp(both * time["sd"])
             own |= zip(("lasts", "lasts_low", "lasts_high"), lasts, strict=True)

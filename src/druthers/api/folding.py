@@ -17,14 +17,14 @@ _FEW_ANSWERS = 2000  # of which one person can change much, and a refit is quick
 _HALF_KNOWN = 5.0  # after so many answers, a person tells half of what they can of the population
 
 
-def folded(record: Record, answers: Answers, users: Integers, threads: int) -> Record | None:
+def folded(record: Record, answers: Answers, users: Integers) -> Record | None:
     """The record with `answers`, in which only `users` (ascending) have new ones.
 
     It is folded in whatever that does to the population. None means that it cannot be.
     """
     if not _is_alike(record, answers):
         return None
-    if (posterior := record.fit.posterior.folded(answers, users, threads)) is None:
+    if (posterior := record.fit.posterior.folded(answers, users)) is None:
         return None
     notes = tuple(dict.fromkeys((*record.notes, HELD)))
     fit = replace(record.fit, posterior=posterior)
@@ -33,7 +33,7 @@ def folded(record: Record, answers: Answers, users: Integers, threads: int) -> R
     )
 
 
-def followed(record: Record, answers: Answers, users: Integers, threads: int) -> Record | None:
+def followed(record: Record, answers: Answers, users: Integers) -> Record | None:
     """As `folded`, but None unless every result stays close to a refit's."""
     before = record.fit.posterior
     if record.lag >= 1.0 or len(record.answers) < _FEW_ANSWERS:
@@ -41,12 +41,9 @@ def followed(record: Record, answers: Answers, users: Integers, threads: int) ->
     if not (record.fit.converged and _is_alike(record, answers)):
         return None
     lag = record.lag + _share_that_is_new(record.answers, answers)
-    # One person's answers are all that the scales of situations or content learn from.
-    is_lone_source = bool(answers.circumstances or record.embeddings) and answers.people() == 1
-    is_few = len(users) == 1 and lag <= _MOST_LAG and not is_lone_source
-    if not (is_few or before.absorbs(answers)):
+    if len(users) != 1 or lag > _MOST_LAG:
         return None
-    if (posterior := before.followed(answers, users, threads)) is None:
+    if (posterior := before.followed(answers, users)) is None:
         return None
     fit = replace(record.fit, posterior=posterior)
     return replace(record, fit=fit, answers=answers, item_answers=answers.per_item(), lag=lag)

@@ -67,7 +67,7 @@ def read_later(
     first = readings[0]
     if record.is_start:
         found = first.answers.circumstances
-        pairs = replace(record.answers.pairs, situation=first.answers.pairs.situation[:0])
+        pairs = replace(record.answers.pairs, situation=np.empty((0, len(found))))
         answers = replace(record.answers, pairs=pairs, circumstances=found)
         record = replace(record, layout=first.layout, answers=answers)
     elif not (first.has_users or first.has_user_column or has_nameless(record.answers)):

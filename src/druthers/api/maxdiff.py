@@ -42,11 +42,6 @@ class MaxDiff:
                 f"{what} is for a fixed list of items, and this model is of a conjoint study. "
                 "Use explain's part-worths, importance or shares, with --feature for groups."
             )
-        if answers.circumstances:
-            raise InputError(
-                f"{what} is for a model with no context, cluster or time column. "
-                "Fit the answers without one, or with --by COLUMN."
-            )
         limits.check(len(answers.items), FEW_ITEMS, "items", what, "Use score or utility.")
 
     def caution_of_few(self) -> None:

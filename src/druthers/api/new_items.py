@@ -45,7 +45,7 @@ def ranked_with(record: Record, source: Source, with_groups: bool) -> tuple[Reco
 
 
 def _extended(record: Record, new: Features, source: Source) -> Record:
-    from druthers.methods.hierarchical.new_items import extended
+    from druthers.model.new_items import extended
 
     old, known, name = record.item_features, record.answers.items, name_of(source, "items")
     if old is None or record.fit.content is None:

@@ -6,14 +6,16 @@ import numpy as np
 import pandas as pd
 
 from druthers.analysis.evaluation.choices import LARGEST_SET, first_choice_chances
+from druthers.analysis.evaluation.implied import with_teams_as_items
 from druthers.analysis.evaluation.metrics import Evaluation, score_pairs
-from druthers.core.answers import Pairs
-from druthers.core.arrays import Floats, Integers
+from druthers.core.answers import Pairs, Sets
+from druthers.core.arrays import Floats, Integers, starts
 from druthers.core.errors import InputError
 from druthers.core.notices import Code, excluding, warn
 from druthers.core.posterior import NEW_PERSON, Posterior
 from druthers.core.profiles import Profiles
 from druthers.core.situations import Circumstance
+from druthers.core.teams import duels
 from druthers.core.wording import counted, name_of, quoted, some, suggestion
 from druthers.data import (
     ReadOptions,
@@ -23,12 +25,16 @@ from druthers.data import (
     layouts,
     pairs,
     read_answers,
+    selecting,
     sets,
     situations,
     spellings,
+    teams,
 )
 from druthers.data.labels import find_people, heading, spelling_keys, unknown_item
 from druthers.data.later_files import known_places, reopened
+from druthers.data.layouts import rankings
+from druthers.data.layouts.common import Layout
 from druthers.data.options import ReadKeywords
 from druthers.data.profiles import profiles_in
 from druthers.data.table import Table
@@ -115,6 +121,18 @@ def _situation(
     return situations.matched(known, given, situation, name)
 
 
+def _situated(
+    record: Record, table: Table, layout: Layout, options: ReadOptions, name: str
+) -> tuple[Table, tuple[Circumstance, ...], Floats]:
+    """The table, the circumstances that it has, and each row's `_situation`."""
+    notes: list[str] = []
+    table, columns, _ = situations.bound(table, layout, options, notes)
+    given, (situation,) = situations.indexed([table], columns)
+    situation = _situation(record, given, situation, name)
+    warn(*notes, *situations.warnings_about_query(record.answers.circumstances, given, name))
+    return table, given, situation
+
+
 def _refuse_slips(known: pd.Index, unknown: pd.Index, opening: str, remedy: str) -> None:
     """A label that is a known one but for its case, spacing or leading zeros is probably that."""
     if not len(unknown := unknown[unknown != ""].unique()):
@@ -135,13 +153,10 @@ def _of_pairs(
     record: Record, table: Table, options: ReadOptions, side_bias: bool, new_items: bool, name: str
 ) -> pd.DataFrame:
     table, layout = pairs.asked_rows(table, options)
-    asked, notes = pairs.pairs_in(table, options), list[str]()
+    asked = pairs.pairs_in(table, options)
     items = _items(record, pd.Index(pd.concat([asked["a"], asked["b"]])), new_items, name)
     a, b = known_places(asked, items, name, may_be_new=record.answers.profiles is None)
-    table, columns, _ = situations.bound(table, layout, options, notes)
-    known, (given, situation) = record.answers.circumstances, situations.indexed(table, columns)
-    situation = _situation(record, given, situation, name)
-    warn(*notes, *situations.warnings_about_query(known, given, name))
+    table, given, situation = _situated(record, table, layout, options, name)
     users = _people(record, pd.Index(asked["user"]), options, name)
     covariates = _in_order(record, asked.iloc[:, 3:])
     shown = Pairs.of(users, a, b, sided=side_bias, covariates=covariates, situation=situation)
@@ -157,8 +172,9 @@ def _of_sets(
     record: Record, asked: sets.AskedSets, options: ReadOptions, new_items: bool
 ) -> pd.DataFrame:
     (table, question, first), known = asked, record.answers
+    team = teams.numbered(table, question) if _has_teams(record, table) else np.arange(len(table))
     table.refuse(
-        np.bincount(question)[question] > LARGEST_SET,
+        np.bincount(question[np.unique(team, return_index=True)[1]])[question] > LARGEST_SET,
         lambda _: (
             f"a question has more than the limit of {LARGEST_SET} rows. Give each set its own "
             "value, in a column named question."
@@ -169,18 +185,60 @@ def _of_sets(
         posterior = record.fit.posterior
         item = _items(record, names, new_items, table.source).get_indexer(names)
         table.refuse(item < 0, lambda row: str(unknown_item(known.items, names[row], "", True)))
-        warn(*_unsituated_sets(record))
     else:
         profiles, item = conjoint.distinct(profiles_in(table, known.profiles))
         posterior = _about(record.fit.posterior, known.profiles, profiles, table.source)
         _mention_untested(known.profiles, profiles, table.source)
     users = _people(record, table.column("user").take(first).texts(), options, table.source)
-    return sets.as_given(table).assign(p=first_choice_chances(posterior, users, question, item))
+    table, _, situation = _situated(record, table, rankings.LAYOUT, options, table.source)
+    situations.settled(table, situation, question, known.circumstances)
+    covariates = pd.DataFrame(
+        selecting.covariates(table, options), columns=list(options.covariates)
+    )
+    order = np.lexsort((item, team, question))
+    teammate = np.diff(team[order], prepend=-1) == 0
+    table.refuse(
+        (teammate & (np.diff(item[order], prepend=-1) == 0))[np.argsort(order)],
+        lambda _: "an item is in one team twice. Remove one of the rows.",
+    )
+    shown = Sets(
+        users,
+        starts(np.bincount(question)),
+        item[order],
+        np.zeros(len(order), np.int32),
+        situation=situation[order],
+        covariates=_in_order(record, covariates)[order],
+        teammate=teammate[: len(order) * _has_teams(record, table)],
+    )
+    of_rows = (np.cumsum(~teammate) - 1)[np.argsort(order)]
+    chances = _chances(*with_teams_as_items(posterior, shown), shown.teammate.size > 0)
+    return sets.as_given(table).assign(**{name: own[of_rows] for name, own in chances.items()})
 
 
-def _unsituated_sets(record: Record) -> list[str]:
-    names = [own.name for own in record.answers.circumstances]
-    return [f"Only pairs use {some(names)}. Sets get the overall standings."] if names else []
+def _has_teams(record: Record, table: Table) -> bool:
+    """Unless the fit had the same column, and found that it only says whom each item belongs to."""
+    if not table.has("team"):
+        return False
+    name = quoted(table.names[table.roles["team"]])
+    return not any(note.startswith("Columns not used") and name in note for note in record.notes)
+
+
+def _chances(posterior: Posterior, shown: Sets, are_teams: bool) -> dict[str, Floats]:
+    """For each alternative. A game of two teams is a pair, which can be a tie."""
+    sizes, (p, p_tie) = np.diff(shown.start), np.zeros((2, len(shown.item)))
+    is_game = (sizes == 2) & are_teams
+    p[~is_game.repeat(sizes)] = first_choice_chances(posterior, shown.take(~is_game))
+    if is_game.any():
+        columns = {name: getattr(shown, name)[:0] for name in ("covariates", "situation")}
+        games, first = (
+            duels(shown, is_game, Pairs.of([], [], [], **columns), True),
+            shown.start[:-1][is_game],
+        )
+        p[first], tie, p[first + 1] = posterior.likelihood.chances(*posterior.leads(games))
+        p_tie[first] = p_tie[first + 1] = tie
+    return {"p": p} | (
+        {"p_tie": p_tie} if are_teams and posterior.likelihood.thresholds.size else {}
+    )
 
 
 def _about(posterior: Posterior, tested: Profiles, profiles: Profiles, name: str) -> Posterior:
@@ -222,16 +280,22 @@ def evaluate(record: Record, answers: Source, new_items: bool, given: ReadKeywor
     known, columns = record.answers.circumstances, held_out.circumstances
     situation = _situation(record, columns, asked.situation, name)
     asked = replace(asked, covariates=covariates, situation=situation)
+    if len(shown):
+        of_sets = shown.situation.reshape(len(shown.item), len(columns))
+        covariates = shown.covariates.reshape(len(shown.item), len(held_out.covariate_names))
+        covariates = _in_order(record, pd.DataFrame(covariates, None, held_out.covariate_names))
+        shown = replace(
+            shown, situation=_situation(record, columns, of_sets, name), covariates=covariates
+        )
     evaluation = score_pairs(posterior, asked, shown)
 
     warnings = [*reading.notes, *excluding(Code.ISLANDS, reading.warnings)]
     warnings += [
         f"{name} has no column {covariate!r}, so that covariate was taken as 0."
         for covariate in record.answers.covariate_names
-        if len(asked) and covariate not in held_out.covariate_names
+        if covariate not in held_out.covariate_names
     ]
-    warnings += situations.warnings_about_query(known, columns, name) if len(asked) else []
-    warnings += _unsituated_sets(record) if len(shown) else []
+    warnings += situations.warnings_about_query(known, columns, name)
     if evaluation.ties_left_out:
         ties = counted(evaluation.ties_left_out, "tie")
         warnings.append(f"Left out {ties}, since the model was fitted without any.")

@@ -52,6 +52,8 @@ def rank(
     answers, posterior, seed = record.answers, record.fit.posterior, record.settings.seed
     if answers.profiles is not None:
         _check_profiles(len(answers.items), len(answers.users) if all_users else 1)
+    if answers.circumstances or where != _OVERALL:
+        return _rank_boards(boards or Boards(record), user, all_users, level, scale, anchor, where)
     zero, as_ratios = None, scale == "ratio"
     if maxdiff is None and (as_ratios or posterior.anchored is not None):
         from druthers.api.maxdiff import MaxDiff  # slow to import
@@ -67,9 +69,6 @@ def rank(
     if anchor is not None:
         zero = int(find_items(answers.items, labels([anchor]), "For the anchor, ")[0])
         scale = "utility" if scale == "score" else scale  # a score has no zero to move
-
-    if answers.circumstances or where != _OVERALL:
-        return _rank_boards(boards or Boards(record), user, all_users, level, scale, anchor, where)
 
     def best_first(table: pd.DataFrame, counts: Integers, index: int | None) -> pd.DataFrame:
         if maxdiff and as_ratios:
@@ -120,11 +119,20 @@ def _rank_boards(
     if all_users and where.all_contexts:
         rows = len(situations) * len(people) * len(record.answers.items)
         limits.check(rows, MOST_ROWS, "rows", "The ranking", "Ask for one user, or one context.")
-    units, tables = [boards.unit(scale, person) for person in people], []
+    is_of_maxdiff = scale == "ratio" or record.fit.posterior.anchored is not None
+    if anchor is not None and scale == "score":  # a score has no zero to move
+        scale = "utility"
+    units, tables = [is_of_maxdiff or boards.unit(scale, person) for person in people], []
     for name, situation in situations.items():
         board = boards.of(situation)
+        still = boards.held_still(board) if is_of_maxdiff else None
         for person, unit in zip(people, units, strict=True):
-            tables.append(table := boards.ranking(board, person, level, (scale, unit), anchor))
+            if still is None:
+                table = boards.ranking(board, person, level, (scale, unit), anchor)
+            else:
+                whose = None if person is None else record.answers.users[person]
+                table = rank(still, whose, False, level, scale, anchor)
+            tables.append(table)
             if all_users and person is not None:
                 table.insert(0, "user", record.answers.users[person])
             if where.all_contexts:

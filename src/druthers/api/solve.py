@@ -13,6 +13,7 @@ from druthers.core.errors import FitError, InputError
 from druthers.core.features import Features
 from druthers.core.notices import Code, Notice
 from druthers.core.posterior import Posterior
+from druthers.core.problem import Problem
 from druthers.core.wording import counted
 from druthers.data.anonymous import with_anonymous_apart
 from druthers.data.inputs import Inputs
@@ -21,8 +22,6 @@ from druthers.data.situations import check_situated
 from druthers.distributed.cluster import Cluster
 from druthers.distributed.parted import PartedPosterior
 from druthers.methods import METHODS, blank
-from druthers.methods.hierarchical.priors.content import takes_whole_embedding
-from druthers.methods.problem import Problem
 from druthers.storage.record import Record, Settings
 
 Progress = Callable[[int, float], None]
@@ -56,9 +55,9 @@ def fitted(
         answers = answers.with_mean_weight_of_one()
         inputs = replace(inputs, answers=answers, notes=(*inputs.notes, *notes))
     method, watch = METHODS[settings.method], _Watch(progress)
-    check_structure(inputs, settings.method, cluster is not None)
+    check_structure(inputs, settings.method)
     if answers.is_anchored:
-        return _anchored(inputs, settings, threads, progress, start)
+        return _anchored(inputs, settings, threads, progress, start, cluster)
     inputs = inputs.keeping(method.features)
     vectors = NO_MATRIX
     if inputs.item_features is not None and method.takes_structure:
@@ -74,10 +73,8 @@ def fitted(
         start,
         item_vectors=vectors,
         interrupted=lambda: watch.stopped,
-        distribute=cluster.distribute if cluster else None,
     )
-    is_local = bool(answers.circumstances) or takes_whole_embedding(problem)
-    remote = cluster.distribute(answers) if cluster and not is_local else None
+    remote = cluster.distribute(answers) if cluster else None
     failure = f"The {settings.method} fit broke down numerically. Try another method or seed."
     try:
         is_start = cluster is None and not len(answers)  # a cluster's workers hold the answers
@@ -86,8 +83,8 @@ def fitted(
         raise FitError(failure) from error
     if not (np.isfinite(fit.log_evidence) and fit.posterior.is_finite()):
         raise FitError(failure)
-    if isinstance(fit.posterior, PartedPosterior):
-        answers = fit.posterior.answers
+    if isinstance(steady := fit.posterior.steady, PartedPosterior):
+        answers = steady.answers
     side_warning = inputs.side_warning or (cluster.side_warning if cluster else None)
     return Record(
         fit,
@@ -109,25 +106,23 @@ def _anchored(
     threads: int,
     progress: Progress | None,
     start: Posterior | None,
+    cluster: Cluster | None,
 ) -> Record:
     answers, joint = inputs.answers, replace(inputs, answers=with_anchor(inputs.answers))
-    record = fitted(joint, settings, threads, progress, start and start.anchored)
+    record = fitted(joint, settings, threads, progress, start and start.anchored, cluster)
     fit = replace(record.fit, posterior=AnchoredPosterior(record.fit.posterior))
     return replace(record, fit=fit, answers=answers, item_answers=answers.per_item())
 
 
-def check_structure(inputs: Inputs, method: str, on_cluster: bool = False) -> None:
+def check_structure(inputs: Inputs, method: str) -> None:
     answers = inputs.answers
     for own in answers.circumstances:
         require_structure(method, f"use --{own.role}")
-        check_situated(answers)
-    if answers.is_anchored and on_cluster:
-        raise InputError("An anchored study is not fitted on a cluster. Leave out the workers.")
-    if answers.profiles is None:
-        return
-    require_structure(method, "fit a conjoint study")
-    if on_cluster:
-        raise InputError("A conjoint study is not fitted on a cluster. Leave out the workers.")
+    check_situated(answers)
+    if answers.profiles is not None:
+        require_structure(method, "fit a conjoint study")
+    if answers.has_teams:
+        require_structure(method, "fit teams")
 
 
 def require_cluster(method: str) -> None:

@@ -145,7 +145,7 @@ def _quickly(record: Record, answers: Answers, users: Integers, refit: Refit) ->
     if refit.wanted:
         return None
     fold = followed if refit.wanted is None else folded
-    return fold(record, answers, users, refit.threads)
+    return fold(record, answers, users)
 
 
 def _table(
@@ -198,11 +198,12 @@ def _updated(
                 return with_layout(result, reading)
         answers = _with_sides(answers, True) if has_sides else answers
         record = with_layout(described, reading)
-    if refit.wanted is False:
+    # Situations and teams have effects that everyone shares, which only the learner can move.
+    if refit.wanted is False and (has_features or record.fit.posterior.standings is None):
         raise InputError(
             "These answers cannot be folded in: the method has no part that is one person's own, "
-            "or they bring a first tie or grade, a level, an anchor, a covariate, features "
-            f"or a time before the model's first. {_NEEDS_REFIT}"
+            "or they bring a first tie or grade, a level, an anchor, a covariate or features. "
+            f"{_NEEDS_REFIT}"
         )
 
     both = _as_read(record, answers.with_mean_weight_of_one())

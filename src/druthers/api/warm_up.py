@@ -8,7 +8,7 @@ from druthers import ep
 from druthers.analysis.evaluation.simulation import simulate
 from druthers.api.fit import fit
 from druthers.core.errors import DruthersWarning
-from druthers.methods.hierarchical.uncertainty import compile_stars
+from druthers.core.linalg import FEW_ITEMS
 
 
 def warm_up() -> None:
@@ -21,4 +21,8 @@ def warm_up() -> None:
             if kind == "pairs":
                 model.predict(made.answers[["user", "a", "b"]])
     ep.log_interval_chance(np.zeros(1), np.ones(1))
-    compile_stars()
+    # One person with time has the paths' kernels; and with many items, a fit has the stars'.
+    made = simulate(users=20, items=FEW_ITEMS + 1, answers=3).answers
+    with warnings.catch_warnings(action="ignore", category=DruthersWarning):
+        fit(made, threads=1, max_passes=1)
+        fit(made.drop(columns="user").assign(day=made.index), time="day", threads=1, max_passes=1)

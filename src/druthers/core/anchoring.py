@@ -1,14 +1,15 @@
 """Anchored MaxDiff. A method fits the anchor as one more item, which nothing after it sees."""
 
-from dataclasses import replace
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from druthers.core.answers import Anchoring, Answers, Pairs, Sets, Verdict
 from druthers.core.arrays import Floats, Integers, owners, starts
-from druthers.core.posterior import Arrays, Posterior
+from druthers.core.posterior import Posterior
+from druthers.core.situations import Standings, Worths, unspecified
 
 #: Its index. It goes first, so that it stays there when items are added.
 ANCHOR = 0
@@ -24,6 +25,7 @@ def with_anchor(answers: Answers) -> Answers:
         ANCHOR,
         np.where(direct.above, 1, -1),
         covariates=np.zeros((len(direct), pairs.covariates.shape[1])),
+        situation=_last_situations(answers)[direct.user],
     )
     pairs = Pairs.joined([pairs, more])
     return replace(
@@ -33,6 +35,15 @@ def with_anchor(answers: Answers) -> Answers:
         sets=_joining_sets(answers.sets.renumbered(users, items + 1)),
         anchoring=Anchoring.none(),
     )
+
+
+def _last_situations(answers: Answers) -> Floats:
+    """(users, circumstances): whether an item is important is asked after a person's other questions."""
+    last = unspecified(len(answers.circumstances), len(answers.users))
+    if answers.circumstances:
+        seen = answers.appearances()
+        last[seen.user] = seen.situation
+    return last
 
 
 def _joining_sets(sets: Sets) -> Sets:
@@ -52,7 +63,40 @@ def _joining_sets(sets: Sets) -> Sets:
     order = np.lexsort((place, np.append(question, np.flatnonzero(asked))))
     start, steps = starts(size + asked), np.cumsum(np.diff(place[order], prepend=0) != 0)
     group = steps - np.repeat(steps[start[:-1]], size + asked)
-    return Sets(sets.user, start, item[order], group.astype(np.int32))
+    joined = Sets(sets.user, start, item[order], group.astype(np.int32))
+    if sets.covariates.size:
+        joined = replace(
+            joined, covariates=np.pad(sets.covariates, ((0, asked.sum()), (0, 0)))[order]
+        )
+    if sets.situation.size:
+        of_anchors = sets.situation[sets.start[:-1][asked]]
+        joined = replace(joined, situation=np.vstack([sets.situation, of_anchors])[order])
+    return joined
+
+
+@dataclass(frozen=True)
+class _Unanchored(Standings):
+    anchored: Standings
+
+    @property
+    def first(self) -> Floats:
+        return self.anchored.first[1:]
+
+    @property
+    def last(self) -> Floats:
+        return self.anchored.last[1:]
+
+    def questions_in(self, column: int, level: int) -> int:
+        return self.anchored.questions_in(column, level)
+
+    def answers_in(self, column: int, level: int) -> Integers:
+        return self.anchored.answers_in(column, level)[1:]
+
+    def worths(self, items: Integers, situation: Floats) -> Worths:
+        return self.anchored.worths(items + 1, situation)
+
+    def scales(self) -> pd.DataFrame:
+        return self.anchored.scales()
 
 
 class AnchoredPosterior(Posterior):
@@ -63,6 +107,17 @@ class AnchoredPosterior(Posterior):
     def __init__(self, anchored: Posterior) -> None:
         self.anchored, self.likelihood = anchored, anchored.likelihood
         self.population = anchored.population.take(np.arange(1, anchored.items))
+        self.standings = anchored.standings and _Unanchored(anchored.standings)
+        self.has_tastes = anchored.has_tastes
+
+    def within(self, situation: Floats) -> Self:
+        return type(self)(self.anchored.within(situation))
+
+    def leads(self, pairs: Pairs, members: Any = None) -> tuple[Floats, Floats]:
+        if members is None:
+            return self.anchored.leads(replace(pairs, a=pairs.a + 1, b=pairs.b + 1))
+        shifted = members.data, members.indices + 1, members.indptr
+        return self.anchored.leads(pairs, type(members)(shifted, np.add(members.shape, (0, 1))))
 
     def differences(self, users: Integers, a: Integers, b: Integers) -> tuple[Floats, Floats]:
         return self.anchored.differences(users, a + 1, b + 1)
@@ -74,17 +129,10 @@ class AnchoredPosterior(Posterior):
         mean, root = self.anchored.factored(user)
         return mean[1:], root[1:]
 
-    def folded(self, answers: Answers, users: Integers, threads: int = 1) -> Self | None:
-        after = self.anchored.folded(with_anchor(answers), users, threads)
+    def folded(self, answers: Answers, users: Integers, around: Any = None) -> Self | None:
+        after = self.anchored.folded(with_anchor(answers), users)
         return None if after is None else type(self)(after)
 
-    def followed(self, answers: Answers, users: Integers, threads: int = 1) -> Self | None:
-        after = self.anchored.followed(with_anchor(answers), users, threads)
+    def followed(self, answers: Answers, users: Integers, around: Any = None) -> Self | None:
+        after = self.anchored.followed(with_anchor(answers), users)
         return None if after is None else type(self)(after)
-
-    def to_arrays(self, with_people: bool) -> Arrays:
-        return self.anchored.to_arrays(with_people)
-
-    @classmethod
-    def from_arrays(cls, arrays: Arrays, answers: Answers) -> Self:
-        raise TypeError("the arrays are those of the posterior that has the anchor")

@@ -3,13 +3,23 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from enum import IntEnum
-from typing import Self, TypeVar
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from druthers.core.arrays import Flags, Floats, Integers, even_edges, spans, starts, tally
+from druthers.core.arrays import (
+    NO_MATRIX,
+    Flags,
+    Floats,
+    Integers,
+    even_edges,
+    owners,
+    spans,
+    starts,
+    tally,
+)
 from druthers.core.profiles import Profiles
 from druthers.core.situations import Circumstance
 
@@ -119,25 +129,37 @@ class Verdict(IntEnum):
     NONE = 3
 
 
+#: Each optional array of `Sets`, and the array that it is as long as.
+_OPTIONAL_OF_SETS = {
+    **dict.fromkeys(("verdict", "scale"), "user"),
+    **dict.fromkeys(("rating", "times_rated", "situation", "covariates", "teammate"), "item"),
+}
+
+
 @dataclass(frozen=True)
 class Sets:
     """Questions that showed several items, each answered by sorting them into ordered groups.
 
     A choice is one item, then the rest; best-worst is one, the middle, one; a ranking has one item
-    in each group. Approval and ratings have a group for each level.
+    in each group. Approval and ratings have a group for each level. Every array after `group` is
+    empty unless the study has such a thing.
     """
 
     user: Integers  # (questions,)
     start: Integers  # (questions + 1,) into `item` and `group`
     item: Integers
     group: Integers  # 0 is best; within a question, ascending and without gaps
-    #: (questions,) a `Verdict` for each; empty unless the study is anchored in that way.
-    verdict: Integers = field(default_factory=lambda: np.empty(0, np.int8))
-    #: The rest is empty unless there are ratings, which are kept so that later ones can join them.
-    #: (questions,) for ratings, a hash of the question's label; else 0.
+    verdict: Integers = field(default_factory=lambda: np.empty(0, np.int8))  # (questions,)
+    #: Ratings are kept so that later ones can join them. (questions,) a hash of the question's
+    #: label, or 0 if it holds no ratings; and for each of `item`, their mean and their number.
     scale: Integers = field(default_factory=lambda: np.empty(0, np.int64))
-    rating: Floats = field(default_factory=lambda: np.empty(0))  # the mean for each of `item`
+    rating: Floats = field(default_factory=lambda: np.empty(0))
     times_rated: Integers = field(default_factory=lambda: np.empty(0, np.int32))
+    #: Each has a line for each of `item`. Only ratings differ in situation within a question.
+    situation: Floats = field(default_factory=lambda: NO_MATRIX)
+    covariates: Floats = field(default_factory=lambda: NO_MATRIX)
+    #: For each of `item`, whether it is in one team with the item before.
+    teammate: Flags = field(default_factory=lambda: np.empty(0, np.bool_))
 
     @classmethod
     def none(cls) -> Self:
@@ -148,22 +170,20 @@ class Sets:
     def joined(cls, parts: Sequence[Self]) -> Self:
         """One part's questions after another's."""
 
-        def optional(name: str, sizes: list[int]) -> np.ndarray:
+        def optional(name: str, key: str) -> np.ndarray:
             columns = [getattr(part, name) for part in parts]
-            if not any(column.size for column in columns):
-                return np.concatenate(columns)
-            return np.concatenate([np.resize(*each) for each in zip(columns, sizes, strict=True)])
+            like = max(columns, key=np.size)
+            if not like.size:
+                return np.asarray(like)
+            shapes = [(len(getattr(part, key)), *like.shape[1:]) for part in parts]
+            return np.concatenate([np.resize(*each) for each in zip(columns, shapes, strict=True)])
 
-        questions, shown = [len(part) for part in parts], [len(part.item) for part in parts]
         return cls(
             np.concatenate([part.user for part in parts]),
             starts(np.concatenate([np.diff(part.start) for part in parts])),
             np.concatenate([part.item for part in parts]),
             np.concatenate([part.group for part in parts]),
-            optional("verdict", questions),
-            optional("scale", questions),
-            optional("rating", shown),
-            optional("times_rated", shown),
+            **{name: optional(name, key) for name, key in _OPTIONAL_OF_SETS.items()},
         )
 
     def __len__(self) -> int:
@@ -174,21 +194,36 @@ class Sets:
 
     def take(self, chosen: Integers | Flags) -> Self:
         questions = np.arange(len(self))[chosen]
-        shown = spans(self.start, questions)
+        return self._of(questions, spans(self.start, questions), np.diff(self.start)[questions])
 
-        def optional(column: np.ndarray, places: Integers) -> np.ndarray:
-            return column[places] if column.size else column
+    def keeping(self, shown: Flags) -> Self:
+        """Some of the items of each question, with its groups numbered afresh."""
+        sizes = np.bincount(owners(self.start)[shown], minlength=len(self))
+        kept = self._of(np.flatnonzero(sizes), np.flatnonzero(shown), sizes[sizes > 0])
+        steps = np.cumsum(np.diff(kept.group, prepend=0) != 0, dtype=np.int32)
+        return replace(kept, group=steps - steps[kept.start[:-1]].repeat(np.diff(kept.start)))
 
-        return type(self)(
-            self.user[questions],
-            starts(np.diff(self.start)[questions]),
-            self.item[shown],
-            self.group[shown],
-            optional(self.verdict, questions),
-            optional(self.scale, questions),
-            optional(self.rating, shown),
-            optional(self.times_rated, shown),
+    def _of(self, questions: Integers, shown: Integers, sizes: Integers) -> Self:
+        places = {"user": questions, "item": shown}
+        optional = {
+            name: column[places[key]] if (column := getattr(self, name)).size else column
+            for name, key in _OPTIONAL_OF_SETS.items()
+        }
+        user, item, group = self.user[questions], self.item[shown], self.group[shown]
+        return type(self)(user, starts(sizes), item, group, **optional)
+
+    def situations(self, columns: int) -> Floats:
+        """(questions, columns): what each question's items have in common, and otherwise NaN."""
+        if not self.situation.size:
+            return np.empty((len(self), columns))
+        low, high = (
+            each.reduceat(self.situation, self.start[:-1]) for each in (np.minimum, np.maximum)
         )
+        return np.where(low == high, low, np.nan)
+
+    def says_something(self) -> Flags:
+        """Which questions put one item above another."""
+        return np.asarray(self.group[self.start[1:] - 1] > 0)
 
     def by_user(self) -> Self:
         """Sorted by user, keeping each user's order."""
@@ -235,6 +270,16 @@ class Anchoring:
         return type(self)(self.user[chosen], self.item[chosen], self.above[chosen])
 
 
+class Appearances(NamedTuple):
+    """An entry for each item in each question."""
+
+    user: Integers
+    item: Integers
+    situation: Floats
+    count: Integers  # the question's repeats
+    share: Floats  # of those, so that a question's entries add up to them
+
+
 _Questions = TypeVar("_Questions", Pairs, Sets, Anchoring)
 
 
@@ -249,7 +294,7 @@ class Answers:
     weight: Floats  # (users,) survey weights, with mean 1
     covariate_names: tuple[str, ...] = ()
     profiles: Profiles | None = None  # in a conjoint study, what each item is made of
-    circumstances: tuple[Circumstance, ...] = ()  # the columns of `pairs.situation`
+    circumstances: tuple[Circumstance, ...] = ()  # the columns of each question's `situation`
     anchoring: Anchoring = field(default_factory=Anchoring.none)  # not counted among the answers
     #: Ratings that put no item above another, as a person's first does. They wait for later ones.
     idle_ratings: Sets = field(default_factory=Sets.none)
@@ -276,6 +321,28 @@ class Answers:
     @property
     def is_anchored(self) -> bool:
         return len(self.anchoring) > 0 or bool(self.sets.verdict.any())
+
+    @property
+    def has_teams(self) -> bool:
+        return self.sets.teammate.size > 0
+
+    def situations(self) -> Floats:
+        """(questions, circumstances): of the pairs, and then of the sets."""
+        columns = len(self.circumstances)
+        of_pairs = self.pairs.situation.reshape(len(self.pairs), columns)
+        return np.vstack([of_pairs, self.sets.situations(columns)])
+
+    def appearances(self) -> Appearances:
+        pairs, sets, columns = self.pairs, self.sets, len(self.circumstances)
+        of_pairs, sizes = pairs.situation.reshape(len(pairs), columns), np.diff(sets.start)
+        count = np.concatenate([pairs.count, pairs.count, np.ones_like(sets.item)])
+        return Appearances(
+            np.concatenate([pairs.user, pairs.user, sets.user.repeat(sizes)]),
+            np.concatenate([pairs.a, pairs.b, sets.item]),
+            np.vstack([of_pairs, of_pairs, sets.situation.reshape(len(sets.item), columns)]),
+            count,
+            count / np.append(np.full(2 * len(pairs), 2), sizes.repeat(sizes)),
+        )
 
     def per_user(self) -> Integers:
         """How many answers each user gave."""
@@ -316,7 +383,12 @@ class Answers:
         widths = pairs.covariates.shape[1], pairs.situation.shape[1]
         if len(pairs) and widths != (len(self.covariate_names), len(self.circumstances)):
             raise ValueError("the pairs have other columns")
-        for circumstance, places in zip(self.circumstances, pairs.situation.T, strict=False):
+        for name, key in _OPTIONAL_OF_SETS.items():
+            column = getattr(self.sets, name)
+            if column.size and len(column) != len(getattr(self.sets, key)):
+                raise ValueError("the sets' arrays differ in length")
+        situations = self.appearances().situation.T if self.circumstances else ()
+        for circumstance, places in zip(self.circumstances, situations, strict=True):
             if circumstance.role != "time" and (places >= len(circumstance.levels)).any():
                 raise ValueError("an answer points past the levels")
 
@@ -348,9 +420,18 @@ class Answers:
 
     def with_circumstances(self, columns: Sequence[int]) -> Self:
         """As if the other columns of the situation had not been named."""
-        pairs = replace(self.pairs, situation=self.pairs.situation[:, list(columns)])
-        kept = tuple(self.circumstances[at] for at in columns)
-        return replace(self, pairs=pairs, circumstances=kept)
+
+        def narrowed(sets: Sets) -> Sets:
+            situation = sets.situation.reshape(len(sets.item), len(self.circumstances))
+            return replace(sets, situation=situation[:, list(columns)])
+
+        return replace(
+            self,
+            pairs=replace(self.pairs, situation=self.pairs.situation[:, list(columns)]),
+            sets=narrowed(self.sets),
+            idle_ratings=narrowed(self.idle_ratings),
+            circumstances=tuple(self.circumstances[at] for at in columns),
+        )
 
     def of_users(self, users: Integers) -> Self:
         """Some users' answers, with the users numbered from zero. `users` is ascending."""

@@ -86,6 +86,10 @@ class Coding:
             weights[rows, self.none + 1 + at] = beyond
         return weights
 
+    def coded(self, profiles: Profiles) -> Floats:
+        """X, (profiles, coefficients)."""
+        return self.weights(profiles) @ self.table
+
     def worths(self, coefficients: Floats) -> Floats:
         """(..., worths). Any step against a stated direction is levelled."""
         return self._directed((coefficients @ self.table.T)[..., None], _clipped)[..., 0]

@@ -5,14 +5,13 @@ Under the prior aΦΦ' + bI, a new item's worth given the known ones is a ridge 
 
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
-from druthers.core.answers import Answers
 from druthers.core.arrays import Floats, Integers
 from druthers.core.linalg import independent_root, squares
-from druthers.core.posterior import NEW_PERSON, Arrays, ContentShares, Population, Posterior
+from druthers.core.posterior import NEW_PERSON, ContentShares, Population, Posterior
 
 
 def as_basis(vectors: Floats, like: Floats | None = None) -> Floats:
@@ -84,7 +83,7 @@ class WithNewItems(Posterior):
     """A fit's beliefs about its own items and then some new ones. It is for queries, not saving."""
 
     def __init__(self, base: Posterior, new: NewItems) -> None:
-        self._base, self.likelihood = base, base.likelihood
+        self._base, self.likelihood, self.has_tastes = base, base.likelihood, base.has_tastes
         self._of_mean, self._of_taste = new.of_mean, new.of_taste
 
     @cached_property
@@ -144,10 +143,3 @@ class WithNewItems(Posterior):
             (mean, root), own = self.factored(user), is_personal & (users == user)
             moments[:, own] = mean[a[own]] - mean[b[own]], squares(root[a[own]] - root[b[own]])
         return moments[0], moments[1]
-
-    def to_arrays(self, with_people: bool) -> Arrays:
-        raise TypeError("a model is saved with its own items only")
-
-    @classmethod
-    def from_arrays(cls, arrays: Arrays, answers: Answers) -> Self:
-        raise TypeError("a model is saved with its own items only")

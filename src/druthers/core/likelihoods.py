@@ -31,6 +31,8 @@ class Likelihood:
     #: Posterior deviations; empty if the method gives none.
     threshold_deviations: Floats = field(default_factory=lambda: np.empty(0))
     effect_deviations: Floats = field(default_factory=lambda: np.empty(0))
+    #: (effects, k) a root of their covariance, whose columns are the first of the mean's root.
+    effect_root: Floats = field(default_factory=lambda: np.empty((0, 0)))
 
     @property
     def probit_unit(self) -> float:
@@ -54,6 +56,13 @@ class Likelihood:
         if effects.size and pairs.covariates.size:
             offsets = offsets + pairs.covariates @ effects
         return np.asarray(offsets)
+
+    def offset_roots(self, pairs: Pairs) -> Floats:
+        """(pairs, k): a root of the covariance of the `offsets`."""
+        root, roots = self.effect_root, np.zeros((len(pairs), self.effect_root.shape[1]))
+        if root.size and pairs.covariates.size:
+            roots += pairs.covariates @ root[: len(root) - self.side_bias]
+        return roots + pairs.sided[:, None] * root[-1] if root.size and self.side_bias else roots
 
     @cached_property
     def bounds(self) -> Floats:

@@ -41,23 +41,28 @@ def squares(root: Floats) -> Floats:
 
 
 def conjugate_gradients(
-    apply: Callable[[Floats], Floats], diagonal: Floats, right: Floats, tolerance: float = 1e-4
+    apply: Callable[[Floats], Floats],
+    precondition: Callable[[Floats], Floats],
+    right: Floats,
+    tolerance: float = 1e-4,
+    most_steps: int = 1000,
 ) -> Floats:
     """Solve for all the columns of `right` at once, which SciPy's solver cannot."""
     solution, residual = np.zeros_like(right), right.copy()
-    direction = residual / diagonal[:, None]
+    direction = precondition(residual)
     size = np.einsum("ik,ik->k", residual, direction)
     goal = tolerance**2 * size
-    for _ in range(1000):
-        if (size <= goal).all():
+    for _ in range(most_steps):
+        if not (size > goal).any():
             break
         image = apply(direction)
         step = size / np.maximum(np.einsum("ik,ik->k", direction, image), 1e-300)
         solution += step * direction
         residual -= step * image
-        scaled = residual / diagonal[:, None]
+        scaled = precondition(residual)
         size, previous = np.einsum("ik,ik->k", residual, scaled), size
-        direction = scaled + size / np.maximum(previous, 1e-300) * direction
+        direction *= size / np.maximum(previous, 1e-300)
+        direction += scaled
     return solution
 
 

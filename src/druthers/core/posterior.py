@@ -1,8 +1,9 @@
 """What every method returns. Results are written against this and never ask which method ran."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, replace
+from types import MappingProxyType
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -33,9 +34,14 @@ def flatten(**records: Any) -> dict[str, np.ndarray]:
     }
 
 
+def under(name: str, arrays: Arrays) -> dict[str, np.ndarray]:
+    """Those named `name.KEY`, by KEY."""
+    return {key[len(name) + 1 :]: arrays[key] for key in arrays if key.startswith(f"{name}.")}
+
+
 def unflatten(kind: type[Record], name: str, arrays: Arrays) -> Record:
     """Undo `flatten` for one record. A field that an older file lacks takes its default."""
-    own = {key.partition(".")[2]: arrays[key] for key in arrays if key.partition(".")[0] == name}
+    own = under(name, arrays)
     return kind(**{key: value if value.ndim else value.item() for key, value in own.items()})
 
 
@@ -143,6 +149,13 @@ class Population:
             variance[part] += np.square(root[a[part]] - root[b[part]]).sum(axis=1)
         return self.mean[a] - self.mean[b], np.where(a == b, 0.0, variance)
 
+    def sums(self, lines: Any) -> tuple[Floats, Floats]:
+        """Likewise, of any signed sums of utilities, given as sparse (queries, items)."""
+        variance = squares(lines @ self._shared_root()) + lines.power(2) @ self.residual
+        if self.dense.size:
+            variance += lines.multiply(lines @ self.dense).sum(axis=1)
+        return lines @ self.mean, variance
+
     def utilities(self, items: Integers) -> tuple[Floats, Floats]:
         """A new person's mean and covariance."""
         root = self._shared_root()[items]
@@ -161,6 +174,30 @@ class Population:
         return self.mean, draws / np.sqrt(DRAWS)
 
 
+class Shown(NamedTuple):
+    """Sets of one size."""
+
+    users: Integers
+    items: Integers  # (sets, size)
+    situation: Floats  # (sets, circumstances)
+    covariates: Floats  # (sets, size, covariates)
+
+    def pairs(self, a: Integers, b: Integers) -> Pairs:
+        """Those at these places within each set."""
+        gaps = self.covariates[:, a] - self.covariates[:, b]
+        return Pairs.of(
+            self.users.repeat(len(a)),
+            self.items[:, a].ravel(),
+            self.items[:, b].ravel(),
+            covariates=gaps.reshape(len(self.users) * len(a), gaps.shape[2]),
+            situation=self.situation.repeat(len(a), axis=0),
+        )
+
+    def offsets(self, likelihood: Likelihood) -> Floats:
+        """(sets, size) what the covariates add."""
+        return self.covariates @ likelihood.effects[: self.covariates.shape[2]]
+
+
 class Posterior(ABC):
     """Gaussian beliefs about each person's utilities. Users and items are indices."""
 
@@ -170,12 +207,20 @@ class Posterior(ABC):
     population: Population
     likelihood: Likelihood
     part_worths: PartWorths | None = None  # if the items are profiles
-    standings: Standings | None = None  # if the answers had situations
+    coded: Callable[[Integers], Floats] | None = None  # likewise, (items, coefficients)
+    standings: Standings | None = None  # if the answers had situations or teams
+    has_tastes = True  # whether people may differ
+    learned: Arrays = MappingProxyType({})  # the method's own parameters, for a later fit
     anchored: "Posterior | None" = None  # if they had an anchor: of that, and then of the items
 
     @property
     def items(self) -> int:
         return len(self.population.mean)
+
+    @property
+    def steady(self) -> "Posterior":
+        """How people differ, without the `standings`."""
+        return self
 
     def is_finite(self) -> bool:
         return all(np.isfinite(values).all() for values in vars(self.population).values())
@@ -184,18 +229,53 @@ class Posterior(ABC):
         """With `part_worths`: the same beliefs, with these as the items of every query."""
         raise TypeError("only part-worths can score a profile")
 
+    def with_mean(self, mean: Floats, root: Floats, variance: Floats) -> "Posterior":
+        """With `part_worths`: the same people, about these `Worths` of the mean coefficients."""
+        raise TypeError("only part-worths have mean coefficients")
+
     def within(self, situation: Floats) -> "Posterior":
         """With `standings`: the same beliefs, with every query in this one situation."""
         return self
 
-    def leads(self, pairs: Pairs) -> tuple[Floats, Floats]:
+    def leads(self, pairs: Pairs, members: Any = None) -> tuple[Floats, Floats]:
         """The mean and variance of `a`'s lead, with its side, covariates and situation.
 
-        An index past the last item is a newcomer.
+        An index past the last item is a newcomer. With `members`, as in `core.teams.LineUps`, the
+        indices are its lines.
         """
-        worth = self.population.mean
-        mean, variance = with_newcomers(self.differences, worth, pairs.user, pairs.a, pairs.b)
+        population = self.population
+        if members is not None:
+            mean, variance = self.sums(pairs.user, members[pairs.a] - members[pairs.b])
+            return mean + self.likelihood.offsets(pairs), variance
+        mean, variance = with_newcomers(
+            self.differences, population.mean, pairs.user, pairs.a, pairs.b
+        )
+        is_shared = (pairs.user == NEW_PERSON) | (not self.has_tastes)
+        if self.likelihood.effect_root.size and is_shared.any():
+            # A covariate that goes with the items is as unsure as they are, but their sum is not.
+            own = pairs.take(is_shared & (np.maximum(pairs.a, pairs.b) < self.items))
+            of_effects = self.likelihood.offset_roots(own)
+            root = population.mean_root[:, : of_effects.shape[1]]
+            more = np.vecdot(of_effects, of_effects + 2.0 * (root[own.a] - root[own.b]))
+            variance[is_shared & (np.maximum(pairs.a, pairs.b) < self.items)] += more
         return mean + self.likelihood.offsets(pairs), variance
+
+    def sums(self, users: Integers, lines: Any) -> tuple[Floats, Floats]:
+        """The mean and variance of signed sums of utilities, given as sparse (queries, items).
+
+        A column past the last item is a newcomer, who is like one of the others at random.
+        """
+        population, known, new = self.population, lines[:, : self.items], lines[:, self.items :]
+        mean, variance = population.sums(known)
+        for user in np.unique(users[(users != NEW_PERSON) & self.has_tastes]).tolist():
+            own = known[np.flatnonzero(users == user)]
+            met = np.unique(own.indices)
+            utility, covariance = self.utilities(user, met)
+            mean[users == user] = own[:, met] @ utility
+            variance[users == user] = own[:, met].multiply(own[:, met] @ covariance).sum(axis=1)
+        spread = population.mean.var() + 0.5 * population.mean_personal_variance()
+        mean += population.mean.mean() * new.sum(axis=1)
+        return mean, variance + spread * new.power(2).sum(axis=1)
 
     @abstractmethod
     def differences(self, users: Integers, a: Integers, b: Integers) -> tuple[Floats, Floats]:
@@ -213,45 +293,41 @@ class Posterior(ABC):
         mean, covariance = self.utilities(user, np.arange(len(self.population.mean)))
         return mean, symmetric_root(covariance)
 
-    def drawn(self, users: Integers, items: Integers, count: int) -> Floats:
-        """(sets, count, size) even draws of the utilities of `items` (sets, size), less a level.
+    def drawn(self, shown: Shown, count: int) -> Floats:
+        """(sets, count, size) even draws of the alternatives' performances, less noise and a level.
 
-        Those of a set are its user's. The variances of all differences give their covariance.
+        The variances of all `leads` within a set give their covariance.
         """
-        sets, size = items.shape
+        sets, size = shown.items.shape
         a, b = np.triu_indices(size, 1)
-        asked = users.repeat(len(a)), items[:, a].ravel(), items[:, b].ravel()
         lead, variance = np.zeros((2, sets, size, size))
-        lead[:, a, b], variance[:, a, b] = np.reshape(self.differences(*asked), (2, sets, -1))
+        found = self.leads(shown.pairs(a, b))
+        lead[:, a, b], variance[:, a, b] = np.reshape(found, (2, sets, -1))
         centring = np.eye(size) - 1.0 / size
         spectrum, axes = np.linalg.eigh(-0.5 * centring @ (variance + variance.mT) @ centring)
         root = (axes * np.sqrt(spectrum.clip(0.0))[:, None])[:, :, :0:-1]  # the widest axis first
         return np.asarray(even_normals(count, size - 1) @ root.mT - lead[:, :1])
 
-    def absorbs(self, answers: Answers) -> bool:
-        """Whether `folded` is as good as a refit, for everyone, given all these answers."""
-        return False
-
-    def folded(self, answers: Answers, users: Integers, threads: int = 1) -> "Posterior | None":
+    def folded(self, answers: Answers, users: Integers, around: Any = None) -> "Posterior | None":
         """With the population held fixed, take in more answers from `users`, which is ascending.
 
         `answers` holds the old answers too, with any new people and items last. None means that
-        this posterior cannot take them in without a refit.
+        this posterior cannot take them in without a refit. `around` is `ep.posterior.Surroundings`.
         """
         return None
 
-    def followed(self, answers: Answers, users: Integers, threads: int = 1) -> "Posterior | None":
+    def followed(self, answers: Answers, users: Integers, around: Any = None) -> "Posterior | None":
         """As `folded`, but close to a refit for everyone, provided that the new answers are few."""
-        return self.folded(answers, users, threads)
+        return self.folded(answers, users, around)
 
-    @abstractmethod
     def to_arrays(self, with_people: bool) -> Arrays:
         """Numeric arrays for the model file; without people, nothing about any one person."""
+        raise TypeError("this is a view of another posterior, which is the one to save")
 
     @classmethod
-    @abstractmethod
     def from_arrays(cls, arrays: Arrays, answers: Answers) -> Self:
         """Undo `to_arrays`. If people were left out, `answers` has items but no users."""
+        raise TypeError("this is a view of another posterior, which is the one to load")
 
 
 class ContentShares(NamedTuple):

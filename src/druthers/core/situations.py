@@ -1,6 +1,6 @@
-"""In what context, on which prompt and at what time a pair was compared.
+"""In what context, on which prompt and at what time a question was answered.
 
-`Answers.circumstances` names the columns of `Pairs.situation`. A context or a cluster is stored as
+`Answers.circumstances` names the columns of each question's `situation`. A context or a cluster is stored as
 the place of its value among the levels; a time as a number, or as days since 1970 if it is a date.
 """
 
@@ -54,6 +54,9 @@ class Standings(ABC):
     @abstractmethod
     def last(self) -> Floats:
         """Likewise, of its latest."""
+
+    @abstractmethod
+    def questions_in(self, column: int, level: int) -> int: ...
 
     @abstractmethod
     def answers_in(self, column: int, level: int) -> Integers:

@@ -20,6 +20,7 @@ from druthers.data import (
     situations,
     spellings,
     statuses,
+    teams,
 )
 from druthers.data.example import with_example
 from druthers.data.formats import Source, load
@@ -115,7 +116,6 @@ def rows_read(table: Table, options: ReadOptions, by: str | None, notes: list[st
         table.named(name, f"--{role} COLUMN")
     names_anchor = "anchor" in map(heading, options.columns)
     if not names_anchor and (study := conjoint.find(table, options)):
-        situations.refuse_unpaired(table.source, "a conjoint study", options)
         table = _chosen_rows(study.table, study.table.roles.values(), options, by, notes)
         if table.has("question") or table.has("chosen"):
             margins.refuse_blocks(table, options, table.has("alternative"))
@@ -123,7 +123,7 @@ def rows_read(table: Table, options: ReadOptions, by: str | None, notes: list[st
         part = conjoint.read(replace(study, table=table), options, notes)
         if by is not None:
             conjoint.refuse_split_questions(part.table, by)
-        return conjoint.with_ties_apart(part)
+        return conjoint.with_ties_apart(_situated(part, options, notes))
     options, anchoring = anchors.named(table, options)
     found = layouts.find(table := anchoring.hidden_in(table), options)
     table = table if found == [qualtrics.LAYOUT] else qualtrics.responses(table)
@@ -135,8 +135,6 @@ def rows_read(table: Table, options: ReadOptions, by: str | None, notes: list[st
     parts = []
     shares = _share_out(table, found, options)
     for layout, own in shares:
-        if not layout.pairs and not options.is_query:
-            situations.refuse_unpaired(table.source, f"sets ({layout.name})", options)
         if not layout.row_is_person:
             margins.refuse_blocks(own, options, "item" in layout.required and not own.has("rating"))
         own = selecting.with_users(selecting.without_void_rows(own, layout, options, notes))
@@ -144,7 +142,8 @@ def rows_read(table: Table, options: ReadOptions, by: str | None, notes: list[st
             own = selecting.one_criterion(own, layout, notes)
         own = layout.arrange(own, options, notes) if layout.arrange else own
         own = spellings.tidied(layout.read(own, options, notes), options, notes)
-        own = own if layout.pairs else margins.without_subtotals(own, notes)
+        if not layout.pairs:
+            own = teams.settled(margins.without_subtotals(own, notes), options)
         own = selecting.usable(own, layout, options, notes)
         direct = None
         if anchoring.positions and anchors.can_anchor(layout):
@@ -155,11 +154,12 @@ def rows_read(table: Table, options: ReadOptions, by: str | None, notes: list[st
             and not own.column("question").empty().all()
         ):
             own.require_filled("question")  # or the row's own set would lack it
-        part = Part(layout, own, direct=direct)
-        parts.append(_situated(part, options, len(shares) > 1, notes) if layout.pairs else part)
-    if options.covariates and not parts[0].layout.pairs:
-        raise InputError(f"{table.source}: only pairs have covariates. Leave out --covariate NAME.")
-
+        parts.append(Part(layout, own, direct=direct))
+    if (cluster := _usual_cluster(parts, options)) is not None:
+        options = replace(options, cluster=cluster)
+        notes.append(situations.clustered(cluster))
+    parts = [_situated(part, options, notes) for part in parts]
+    notes[:] = dict.fromkeys(notes) if len(parts) > 1 else notes
     used = {place for part in parts for place in part.table.roles.values()}
     named = {*options.spoken_for(), "", *_OUR_COLUMNS}
     named |= {heading(each.name) for each in parts[0].circumstances}
@@ -169,20 +169,22 @@ def rows_read(table: Table, options: ReadOptions, by: str | None, notes: list[st
     return parts
 
 
-def _situated(part: Part, options: ReadOptions, has_sets: bool, notes: list[str]) -> Part:
-    """Pairs, with their contexts, clusters and times."""
-    table = part.table
-    if (cluster := situations.usual_cluster(table, options)) is not None:
-        weights = table.numbers.get("weight", np.ones(1))
-        if has_sets or not np.allclose(weights, weights[0]):
-            why = "a fit with sets" if has_sets else "a fit with survey weights"
-            part = replace(part, warnings=(situations.unclustered(cluster, why),))
-        else:
-            options = replace(options, cluster=cluster)
-            notes.append(situations.clustered(cluster))
-    table, circumstances, dates = situations.bound(table, part.layout, options, notes)
+def _usual_cluster(parts: list[Part], options: ReadOptions) -> str | None:
+    """Of sets, the column must be more than what tells their questions apart."""
+    table = parts[0].table
+    if parts[0].layout.pairs:
+        return situations.usual_cluster(table, ("a", "b"), options)
+    if not (table.has("question") and situations.shared_questions(table, options)):
+        return None
+    _, first = combinations(table.optional("user"), table.column("question"))
+    return situations.usual_cluster(table.take(np.sort(first)), ("item",), options)
+
+
+def _situated(part: Part, options: ReadOptions, notes: list[str]) -> Part:
+    """With its contexts, clusters and times."""
+    table, circumstances, dates = situations.bound(part.table, part.layout, options, notes)
     # Grades need the thresholds too, even if nobody chose the middle.
-    offers_tie = bool((np.abs(table.numbers["grade"]) != 1).any())
+    offers_tie = part.layout.pairs and bool((np.abs(table.numbers["grade"]) != 1).any())
     return replace(
         part, table=table, offers_tie=offers_tie, circumstances=circumstances, dates=dates
     )

@@ -11,7 +11,7 @@ from druthers.core.answers import Anchoring, Answers, Pairs, Sets
 from druthers.core.arrays import Flags, Floats, Integers, starts
 from druthers.core.profiles import Profiles
 from druthers.core.wording import counted_rows, quoted
-from druthers.data import situations
+from druthers.data import situations, teams
 from druthers.data.layouts import ratings
 from druthers.data.layouts.common import Layout
 from druthers.data.options import ReadOptions
@@ -39,6 +39,12 @@ class Part:
 def index(parts: Sequence[Part], options: ReadOptions, notes: list[str]) -> Answers:
     """At most one part holds pairs, and it comes first. Weights are left as they were given."""
     covariate_names = tuple(options.covariates)
+    circumstances, situated = situations.indexed([p.table for p in parts], parts[0].circumstances)
+    parts = [
+        replace(part, table=part.table.with_numbers(situation=own), circumstances=circumstances)
+        for part, own in zip(parts, situated, strict=True)
+    ]
+    del situated
     tables = [
         part.table if part.layout.pairs else _questions(part, options, notes) for part in parts
     ]
@@ -56,9 +62,9 @@ def index(parts: Sequence[Part], options: ReadOptions, notes: list[str]) -> Answ
     weight = _weights(tables, user, users)
 
     pairs = Pairs.of([], [], [], covariates=np.empty((0, len(covariate_names))))
-    circumstances, situation = situations.indexed(tables[0], parts[0].circumstances)
+    pairs = replace(pairs, situation=np.empty((0, len(circumstances))))
     if parts[0].layout.pairs:
-        pairs = _pairs(parts[0], user[0], item[0], item[1], situation)
+        pairs = _pairs(parts[0], user[0], item[0], item[1])
         tables, user, item = tables[1:], user[1:], item[2:]
     sets = Sets.joined(list(map(_sets, tables, user, item))) if tables else None
     answers = with_idle_ratings_apart(
@@ -84,8 +90,8 @@ def _direct(table: Table, answers: Answers) -> Anchoring:
     return Anchoring(user, item, table.numbers["above"]).take(np.lexsort((item, user)))
 
 
-def _pairs(part: Part, user: Integers, a: Integers, b: Integers, situation: Floats) -> Pairs:
-    numbers = part.table.numbers
+def _pairs(part: Part, user: Integers, a: Integers, b: Integers) -> Pairs:
+    numbers, situation = part.table.numbers, part.table.numbers["situation"]
     grade = numbers["grade"].astype(np.int8)
     order: Integers | slice = slice(None)
     if (user[1:] < user[:-1]).any():
@@ -112,6 +118,14 @@ def _questions(part: Part, options: ReadOptions, notes: list[str]) -> Table:
     asked = [table.column(role) for role in ("user", "question") if table.has(role)]
     question = combinations(*asked)[0] if len(asked) > 1 else index_labels(*asked)[1][0]
     _, (item,) = index_labels(table.column("item"))
+    if _holds_ratings(part.layout):  # an item that is rated in another situation is rated anew
+        item = _told_apart(item, table.numbers["situation"], table.numbers["covariates"])
+    elif part.circumstances:
+        question = _within_situations(table, question)
+        situations.settled(table, table.numbers["situation"], question, part.circumstances)
+    if table.has("team"):  # an item may be in several
+        table = table.with_numbers(team=teams.numbered(table, question))
+        item = _told_apart(table.numbers["team"], item[:, None])
     order = stable_order(question, item)
     size = np.bincount(question)
     question = np.repeat(np.arange(len(size), dtype=np.int32), size)
@@ -142,12 +156,35 @@ def _questions(part: Part, options: ReadOptions, notes: list[str]) -> Table:
     group = steps - np.repeat(steps[start[:-1]], size)
     says_nothing = np.repeat(group[start[1:] - 1] == 0, size)
     table = table.take(order).with_numbers(group=group, first=is_first)
+    if table.has("team"):
+        teammate = np.diff(table.numbers["team"], prepend=-1) == 0
+        table = table.with_numbers(teammate=teammate)
+        says_nothing &= np.repeat(
+            np.add.reduceat(~teammate, start[:-1], dtype=int) != 2, size
+        )  # a draw
     silent = int((says_nothing & is_first).sum())
     if silent and not (is_rated and options.adds_levels):  # which join the earlier ratings
         rows = counted_rows(table.rows[says_nothing], "of the table")
         questions = f"{silent:,} question{'s' * (silent != 1)}"
         notes.append(f"Left out {questions} with no item put above another, in {rows}.")
     return table if is_rated else table.take(~says_nothing)
+
+
+def _told_apart(codes: Integers, *others: np.ndarray) -> Integers:
+    """New codes, in the same order, that also differ wherever the lines of the `others` do."""
+    for column in np.hstack(others).T:
+        more, distinct = pd.factorize(column, sort=True, use_na_sentinel=False)
+        codes = np.unique(codes.astype(np.int64) * len(distinct) + more, return_inverse=True)[1]
+    return codes
+
+
+def _within_situations(table: Table, question: Integers) -> Integers:
+    """Questions may be numbered afresh in each wave or season, if each then has its own best."""
+    parts, level = _told_apart(question, table.numbers["situation"]), table.numbers["level"]
+    best = pd.Series(level).groupby(question).transform("min").to_numpy()
+    is_whole = (np.bincount(parts, level == best) > 0) & (np.bincount(parts) > 1)
+    is_split = np.bincount(question, ~is_whole[parts]) == 0
+    return _told_apart(question, np.where(is_split[question], parts, 0)[:, None])
 
 
 def _holds_ratings(layout: Layout) -> bool:
@@ -197,6 +234,10 @@ def _sets(table: Table, user: Integers, item: Integers) -> Sets:
     numbers, is_first = table.numbers, table.numbers["first"]
     start = np.append(np.flatnonzero(is_first), len(is_first))
     sets = Sets(user[is_first], start, item, numbers["group"].astype(np.int32))
+    around = {
+        name: numbers[name] for name in ("situation", "covariates", "teammate") if name in numbers
+    }
+    sets = replace(sets, **{name: own for name, own in around.items() if own.size})
     if "verdict" in numbers and numbers["verdict"].any():
         sets = replace(sets, verdict=numbers["verdict"][is_first])
     if "scale" in numbers:

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from druthers.core.answers import Anchoring, Answers, Pairs, Sets
-from druthers.core.arrays import Flags, Integers
+from druthers.core.arrays import Flags, Floats, Integers
 from druthers.core.errors import InputError
 from druthers.core.profiles import Profiles
 from druthers.core.wording import some, suggestion
@@ -49,7 +49,7 @@ def aligned(
     (users, user), (items, item) = _joined(old.users, new.users), _joined(old.items, new.items)
     known = _weighted(replace(old, users=users, items=items), answered, new, user)
     names = tuple(dict.fromkeys(old.covariate_names + new.covariate_names))
-    if len(new.pairs) and (lacking := [n for n in names if n not in new.covariate_names]):
+    if len(new) and (lacking := [n for n in names if n not in new.covariate_names]):
         raise InputError(
             f"The new answers have no column {some(lacking)}, which the model has as a covariate. "
             "Add it, with 0 where it favours neither side."
@@ -57,7 +57,7 @@ def aligned(
     warnings = [
         f"The earlier answers have no column {name!r}, so that covariate was taken as 0 there."
         for name in names
-        if len(old.pairs) and name not in old.covariate_names
+        if len(old) and name not in old.covariate_names
     ]
     if old.profiles is not None and new.profiles is not None:
         added = new.profiles.take(new.items.get_indexer(known.items[len(old.items) :]))
@@ -69,6 +69,9 @@ def aligned(
     )
     after = replace(after, situation=situation)
     known = replace(known, pairs=before, covariate_names=names, circumstances=circumstances)
+    known = replace(
+        known, **{own: _in_columns(old, own, known) for own in ("sets", "idle_ratings")}
+    )
     for had, has in zip(old.circumstances, circumstances, strict=True):
         if had.role == "context" and len(gained := has.levels[len(had.levels) :]):
             hint = suggestion(gained[0], had.levels)
@@ -76,9 +79,9 @@ def aligned(
     new = replace(
         known,
         pairs=after.renumbered(user, item),
-        sets=new.sets.renumbered(user, item),
+        sets=_in_columns(new, "sets", known).renumbered(user, item),
         anchoring=new.anchoring.renumbered(user, item),
-        idle_ratings=new.idle_ratings.renumbered(user, item),
+        idle_ratings=_in_columns(new, "idle_ratings", known).renumbered(user, item),
     )
     return known, new, warnings
 
@@ -89,7 +92,12 @@ def with_unranked(ballots: Sets, later: Integers) -> Sets:
     last = group[:, -1:] + (group[:, -1:] > group[:, -2:-1])  # an item alone there was ranked
     added = np.broadcast_arrays(later, last)
     item, group = np.hstack([item, added[0]]), np.hstack([group, added[1]])
-    return Sets(ballots.user, item.shape[1] * np.arange(len(item) + 1), item.ravel(), group.ravel())
+    longer = Sets(
+        ballots.user, item.shape[1] * np.arange(len(item) + 1), item.ravel(), group.ravel()
+    )
+    if not ballots.situation.size:
+        return longer
+    return replace(longer, situation=ballots.situation[ballots.start[:-1]].repeat(item.shape[1], 0))
 
 
 def places_among(known: pd.Index, labels: pd.Index) -> Integers:
@@ -133,13 +141,29 @@ def _with_profiles(old: Profiles, new: Profiles, warnings: list[str]) -> Profile
     return old.followed_by(Profiles(tuple(attributes), values, new.is_none))
 
 
+def _covariates(values: Floats, given: tuple[str, ...], names: tuple[str, ...]) -> Floats:
+    if given == names:
+        return values
+    table = pd.DataFrame(values, columns=list(given)).reindex(columns=list(names), fill_value=0.0)
+    return np.ascontiguousarray(table, np.float64)
+
+
 def _widened(answers: Answers, names: tuple[str, ...]) -> Pairs:
     pairs = answers.pairs
-    if answers.covariate_names == names:
-        return pairs
-    table = pd.DataFrame(pairs.covariates, columns=list(answers.covariate_names))
-    table = table.reindex(columns=list(names), fill_value=0.0)
-    return replace(pairs, covariates=np.ascontiguousarray(table, np.float64))
+    return replace(pairs, covariates=_covariates(pairs.covariates, answers.covariate_names, names))
+
+
+def _in_columns(answers: Answers, kind: str, known: Answers) -> Sets:
+    """Its sets or its idle ratings, with the covariates and the circumstances of `known`."""
+    sets: Sets = getattr(answers, kind)
+    if sets.covariates.size:
+        names = answers.covariate_names, known.covariate_names
+        sets = replace(sets, covariates=_covariates(sets.covariates, *names))
+    if known.circumstances and len(sets):
+        given = sets.situation.reshape(len(sets.item), len(answers.circumstances))
+        columns = known.circumstances, answers.circumstances
+        sets = replace(sets, situation=situations.matched(*columns, given, "The new answers"))
+    return sets
 
 
 def _agreeing_on_ties(old: Pairs, new: Pairs, same_layout: bool) -> tuple[Pairs, Pairs]:

@@ -6,7 +6,6 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from druthers.core.arrays import Floats
 from druthers.core.wording import quoted, some
@@ -17,6 +16,7 @@ from druthers.data.layouts.wide import columns
 from druthers.data.numbers import is_count, read_numbers
 from druthers.data.options import ReadOptions
 from druthers.data.table import Column, Table, combinations, index_labels
+from druthers.data.teams import members_agree
 
 #: Headings, the values under them that rule a row out, and what such a row is called.
 _EXCLUSIONS = (
@@ -39,10 +39,6 @@ _TEAMS = re.compile(
     r"team|squad|crew|line.?up|partner|roster|alliance|faction|constructor|(?<![a-z])(side|pair|duo)"
 )
 _NUMBERING = re.compile(r"[ _.-]*[0-9]+")
-_NO_TEAMS = (
-    "As yet, teams cannot be fitted. To rank whole teams, make each one item, under one name. "
-    "If each item competed alone, remove the column."
-)
 _AVAILABLE = ("avail", "available", "availability", "is_available")
 _RENAME = "If it means something else, rename it."
 
@@ -122,15 +118,14 @@ def _describes_items(table: Table, position: int) -> bool:
 
 def _refuse_teams(table: Table, options: ReadOptions) -> None:
     """A column that splits questions into groups whose members nearly always share a place."""
-    for position in _unused(table, list(filter(_TEAMS.search, table.headings)), options):
+    names = [] if table.has("team") else list(filter(_TEAMS.search, table.headings))
+    for position in _unused(table, names, options):
         team = table.column(position)
-        teams = _groups(table, team)
-        codes, levels = pd.factorize(table.numbers["level"])
-        apart = _groups(table, team, Column(codes, pd.Index(levels))) - teams
-        if 10 * apart < _groups(table) < teams < len(table):
+        if _groups(table) < _groups(table, team) < len(table) and members_agree(table, team):
             raise table.header_error(
-                f"the column {table.name(position)} puts the items of a question into teams. "
-                + _NO_TEAMS
+                f"the column {table.name(position)} seems to put the items of a question into "
+                f"teams. If so, use {columns.option('team', table, [position])}. If each item "
+                "competed alone, remove the column."
             )
 
 
@@ -197,7 +192,10 @@ def _refuse_partners(table: Table, options: ReadOptions) -> None:
         if is_item.any() and not ((other == a) | (other == b)).any():
             partners.append(table.names[position])
     if len(partners) > 1:
-        raise table.header_error(f"the columns {some(partners)} name teammates. {_NO_TEAMS}")
+        raise table.header_error(
+            f"the columns {some(partners)} name teammates. Give teams a row for each member, "
+            "under question,team,item,rank. To rank whole teams, make each one item."
+        )
 
 
 def _refuse_unavailable(table: Table, options: ReadOptions) -> None:

@@ -22,7 +22,7 @@ def scale_of(question: Column) -> Integers:
 def with_idle_ratings_apart(answers: Answers) -> Answers:
     """The engine and the analyses take every set to have two groups or more."""
     sets = answers.sets
-    is_idle = sets.group[sets.start[1:] - 1] == 0
+    is_idle = ~sets.says_something() & sets.are_ratings()
     if not is_idle.any():
         return answers
     idle = Sets.joined([answers.idle_ratings, sets.take(is_idle)]).by_user()
@@ -70,12 +70,16 @@ def with_sets_joined(old: Answers, new: Answers, repeats: bool) -> Answers:
 def _regrouped(rated: Sets, repeats: bool) -> Sets:
     question = owners(rated.start)
     keys = {"user": rated.user[question], "scale": rated.scale[question], "item": rated.item}
+    around = {name: getattr(rated, name) for name in ("situation", "covariates")}
+    keys |= {f"{name} {at}": own for name in around for at, own in enumerate(around[name].T)}
     rows = pd.DataFrame(keys | {"rating": rated.rating, "times": rated.times_rated})
     if not repeats:
-        later = rows.groupby(list(keys))[["rating", "times"]].shift(-1)
+        later = rows.groupby(list(keys), dropna=False)[["rating", "times"]].shift(-1)
         is_included = (later["times"] > rows["times"]) | (later["rating"] == rows["rating"])
         rows = rows.assign(times=rows["times"].mask(is_included, 0))
-    rows = rows.assign(rating=rows["rating"] * rows["times"]).groupby(list(keys)).sum()
+    rows = (
+        rows.assign(rating=rows["rating"] * rows["times"]).groupby(list(keys), dropna=False).sum()
+    )
     # Rounded, so that equal means stay level with each other.
     mean = (rows["rating"] / rows["times"]).round(9)
     rows = rows.assign(rating=mean).reset_index()
@@ -95,4 +99,5 @@ def _regrouped(rated: Sets, repeats: bool) -> Sets:
         scale=rows["scale"].to_numpy()[first],
         rating=rows["rating"].to_numpy(),
         times_rated=rows["times"].to_numpy(np.int32),
+        **{name: rows.filter(like=name).to_numpy(float) for name in around if around[name].size},
     )

@@ -103,8 +103,9 @@ def _tokens(answers: Answers, by_side: bool) -> Tokens:
     shown = np.add.reduceat(hashed(sets.item.astype(np.int64)), sets.start[:-1])
     ordered = np.add.reduceat(hashed(sets.item.astype(np.int64), sets.group), sets.start[:-1])
     users = hashed_people(answers.users)
+    of_sets = hashed(users[sets.user], *sets.situations(pairs.situation.shape[1]).T)
     return Tokens(
-        np.append(hashed(users[pairs.user], *pairs.situation.T), users[sets.user]),
+        np.append(hashed(users[pairs.user], *pairs.situation.T), of_sets),
         np.append(asked, shown),
         np.append(hashed(asked, sign * pairs.outcome), ordered),
         np.append(pairs.count, np.ones(len(sets), np.int64)),

@@ -93,10 +93,10 @@ def usable(table: Table, layout: Layout, options: ReadOptions, notes: list[str])
         table.require_filled("a", "b")
         if not _has_plain_sides(layout):
             table = _without_self_comparisons(table, notes)
-        table = table.with_numbers(covariates=covariates(table, options))
-        _refuse_tiny_covariates(table, options)
     else:
         table.require_filled("item")
+    table = table.with_numbers(covariates=covariates(table, options))
+    _refuse_tiny_covariates(table, options)
     if layout.required:
         qualifiers.refuse_unread(table, layout, options)
     if table.has("count"):

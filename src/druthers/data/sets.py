@@ -10,6 +10,7 @@ from druthers.core.profiles import Profiles
 from druthers.data import selecting
 from druthers.data.conjoint import qualtrics, shown, wide
 from druthers.data.labels import heading
+from druthers.data.layouts.common import OF_SETS
 from druthers.data.options import ReadOptions
 from druthers.data.table import Table, combinations
 
@@ -23,7 +24,11 @@ class AskedSets(NamedTuple):
 
 
 def _roles(options: ReadOptions) -> dict[str, tuple[str, ...]]:
-    names = {"item": _ITEM} if options.known is None else {"alternative": shown.ALTERNATIVE}
+    names = (
+        {"item": _ITEM, "team": OF_SETS["team"]}
+        if options.known is None
+        else {"alternative": shown.ALTERNATIVE}
+    )
     return {"user": shown.USER, "question": shown.QUESTION, "version": ("version",), **names}
 
 

@@ -11,7 +11,7 @@ import pandas as pd
 
 from druthers.core import limits
 from druthers.core.answers import Answers
-from druthers.core.arrays import Floats
+from druthers.core.arrays import Floats, Integers
 from druthers.core.errors import InputError
 from druthers.core.notices import Code, Notice
 from druthers.core.situations import NEW_LEVEL, Circumstance, Standings, columns_of, unspecified
@@ -40,14 +40,6 @@ _DISPLACED = {
 }
 
 
-def refuse_unpaired(source: str, what: str, options: ReadOptions) -> None:
-    for _, role in options.situated():
-        remedy = "Leave it out; --by COLUMN fits each value of a column alone."
-        if options.is_later:
-            remedy = "The model was fitted with it, so give it pairs only."
-        raise InputError(f"{source}: --{role} is for pairs, and this holds {what}. {remedy}")
-
-
 def shared_questions(table: Table, options: ReadOptions) -> list[int]:
     """The columns that may be the cluster of these pairs, if the user has not spoken of one."""
     is_settled = options.cluster is not None or (options.is_later and not options.is_first)
@@ -58,7 +50,7 @@ def shared_questions(table: Table, options: ReadOptions) -> list[int]:
     return [free[name] for name in _QUESTIONS if name in free and table.is_readable(free[name])]
 
 
-def usual_cluster(table: Table, options: ReadOptions) -> str | None:
+def usual_cluster(table: Table, sides: Sequence[str], options: ReadOptions) -> str | None:
     """The name of such a column, if answers share its values, and items are in several."""
     for position in shared_questions(table, options):
         column = table.column(position)
@@ -69,8 +61,8 @@ def usual_cluster(table: Table, options: ReadOptions) -> str | None:
         if size @ count <= _SMALLEST_CLUSTER * count.sum():
             continue
         # Where each item belongs to one question, as a reply does, the two cannot be told apart.
-        _, sides = index_labels(table.column("a"), table.column("b"))
-        item, cluster = np.concatenate(sides), np.tile(cluster, 2)
+        item = np.concatenate(index_labels(*map(table.column, sides))[1])
+        cluster = np.tile(cluster, len(sides))
         last_cluster = np.zeros(item.max() + 1, cluster.dtype)
         last_cluster[item] = cluster
         if (last_cluster[item] != cluster).mean() > 0.1:
@@ -99,6 +91,8 @@ def bound(
         position = table.named(name, f"--{role} COLUMN")
         shown = table.name(position)
         for other in (other for other, at in table.roles.items() if at == position):
+            if other == f"column {position}":  # only set aside
+                continue
             raise table.header_error(
                 f"{shown} cannot be both the column {other} and the {role}. "
                 f"Give another in --{role} COLUMN."
@@ -175,33 +169,52 @@ def _written_times(table: Table, position: int, options: ReadOptions) -> dates.T
     return times._replace(values=values[column.codes])
 
 
-def indexed(table: Table, circumstances: Circumstances) -> tuple[Circumstances, Floats]:
+def indexed(
+    tables: Sequence[Table], circumstances: Circumstances
+) -> tuple[Circumstances, list[Floats]]:
     """After `bound`: the levels that these rows have, sorted, and each row's situation."""
-    situation, found = np.empty((len(table), len(circumstances))), []
-    for own, values in zip(circumstances, situation.T, strict=True):
+    situations, found = [np.empty((len(table), len(circumstances))) for table in tables], []
+    for at, own in enumerate(circumstances):
         if own.role == "time":
-            values[:] = table.numbers["time"]
-            found.append(own)
-            continue
-        column = table.column(table.position(heading(own.name))).without_float_marks()
-        if own.role == "context":
-            (column,) = spellings.respelled(column)
-            column = Column(column.codes, column.values.where(column.values != "", EMPTY))
-        levels, (values[:],) = index_labels(column)
-        if len(levels) and levels[0] == "":
-            levels, values[:] = levels[1:], np.where(values == 0, np.nan, values - 1)
-        found.append(replace(own, levels=levels))
-    return tuple(found), situation
+            values = [table.numbers["time"] for table in tables]
+        else:
+            columns = [
+                t.column(t.position(heading(own.name))).without_float_marks() for t in tables
+            ]
+            if own.role == "context":
+                columns = [
+                    Column(each.codes, each.values.where(each.values != "", EMPTY))
+                    for each in spellings.respelled(*columns)
+                ]
+            levels, values = index_labels(*columns)
+            if len(levels) and levels[0] == "":
+                levels, values = (
+                    levels[1:],
+                    [np.where(each == 0, np.nan, each - 1) for each in values],
+                )
+            own = replace(own, levels=levels)
+        found.append(own)
+        for situation, each in zip(situations, values, strict=True):
+            situation[:, at] = each
+    return tuple(found), situations
+
+
+def settled(table: Table, situation: Floats, question: Integers, known: Circumstances) -> None:
+    """Refuse a question whose rows are in different situations."""
+    first = np.unique(question, return_index=True)[1][question]
+    for own, values in zip(known, np.nan_to_num(situation, nan=-1.0).T, strict=True):
+        table.refuse(
+            values != values[first],
+            lambda _, name=own.name: (  # type: ignore[misc]
+                f"{quoted(name)} differs within one question. Correct it; or, if these rows are "
+                "several questions, give each its own value under question."
+            ),
+        )
 
 
 def check_situated(answers: Answers) -> None:
     """Refuse what cannot be fitted."""
     for own in answers.circumstances:
-        if not np.allclose(answers.weight, 1.0):
-            raise InputError(
-                f"--{own.role} cannot be used with survey weights. Leave it out, or rename the "
-                "column of weights. For repeats of an answer, use --column count=NAME."
-            )
         if own.role == "context":
             remedy = "If they are prompts or the like, use --cluster in place of --context."
             source = f"The column {quoted(own.name)}"

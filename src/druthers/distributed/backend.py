@@ -5,8 +5,8 @@ worker dies, Dask replays its blocks' passes elsewhere and reaches the very same
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import reduce
+from dataclasses import dataclass, replace
+from functools import partial, reduce
 from itertools import chain, pairwise
 from operator import add, attrgetter, itemgetter
 from typing import Any
@@ -15,26 +15,19 @@ import numpy as np
 
 from druthers.core.answers import Answers
 from druthers.core.arrays import Floats, Integers, starts
+from druthers.core.likelihoods import Likelihood
+from druthers.core.posterior import Posterior
 from druthers.distributed.packed import spooled
 from druthers.distributed.parted import PartedAnswers, PartedPosterior
 from druthers.distributed.parts import Part, Parts
 from druthers.distributed.tally import Tally
 from druthers.distributed.tasks import Tasks
-from druthers.ep.fold_in import carry_sites
-from druthers.ep.posterior import PersonalPosterior
 from druthers.ep.shards import Shard
 from druthers.ep.threads import ONE_THREAD
-from druthers.methods.hierarchical.backend import (
-    Backend,
-    Lines,
-    LocalBackend,
-    Outcome,
-    Result,
-    Stacked,
-    add_totals,
-)
-from druthers.methods.hierarchical.data_summary import DataSummary
-from druthers.methods.hierarchical.shard_sums import Broadcast, ShardState, Totals
+from druthers.model.backend import Backend, Held, LocalBackend, Outcome, Result, add_totals
+from druthers.model.curvature import Curvatures
+from druthers.model.data_summary import DataSummary
+from druthers.model.people import Broadcast, Plan
 
 
 @dataclass(frozen=True)
@@ -58,8 +51,9 @@ class Blocks:
     answers: list[Any]  # a future of each `Block`
     edges: list[int]  # the first user of each block, and the end
     summary: DataSummary
-    #: Given if this machine has nothing else of the answers. The fit's people then stay in parts.
-    labels: Answers | None = None
+    known: Answers  # what this machine has of them
+    #: Whether that is only their labels. The fit's people then stay in parts.
+    is_bare: bool = False
     #: In an update, for each block: a future of a function that gives its earlier shard, or None.
     earlier: list[Any] | None = None
 
@@ -68,27 +62,19 @@ class Blocks:
         cls, tasks: Tasks, answers: list[Any], edges: Integers, labels: Answers, sided: bool
     ) -> "Blocks":
         summary = DataSummary.joined(list(tasks.each(Block.summary, answers, sided)))
-        return cls(tasks, answers, edges.tolist(), summary, labels)
+        return cls(tasks, answers, edges.tolist(), summary, labels, True)
 
-    def backend(self, features: Floats, factors: int, rank: int) -> Backend:
-        return DaskBackend(self, features, factors, rank)
+    def backend(self, features: Floats, plan: Plan) -> Backend:
+        return DaskBackend(self, features, plan)
 
 
 _State = tuple[LocalBackend, Any]  # and what its latest visit gave
 
 
 def _form(
-    block: Block,
-    earlier: Callable[[], Shard] | None,
-    sided: bool,
-    features: Floats,
-    factors: int,
-    rank: int,
+    block: Block, earlier: Callable[[], Shard] | None, features: Floats, plan: Plan
 ) -> _State:
-    shard, items = Shard.of(block.answers, sided), len(block.answers.items)
-    if earlier is not None:
-        carry_sites(earlier(), shard)
-    return LocalBackend(shard, features, factors, rank, items, ONE_THREAD), None
+    return LocalBackend(block.answers, features, plan, ONE_THREAD, earlier and earlier()), None
 
 
 def _step(state: _State, call: tuple[str, tuple[object, ...], int]) -> _State:
@@ -98,26 +84,26 @@ def _step(state: _State, call: tuple[str, tuple[object, ...], int]) -> _State:
     return backend, list(result) if isinstance(result, Iterator) else result
 
 
-def _entries(state: _State) -> int:
-    return int(state[1].matrix.nnz)
+def _measurements(state: _State) -> int:
+    return len(state[1])
 
 
-def _placed(state: _State, first_entry: int) -> Lines:
-    return Lines(state[1].matrix, first_entry)
+def _placed(state: _State, first: int) -> Curvatures:
+    return replace(state[1], first=first)  # type: ignore[no-any-return]
 
 
-def _term(lines: Lines, call: tuple[Callable[..., Any], tuple[object, ...]]) -> Any:
-    return lines.sum(call[0], *call[1])
+def _summed(curvatures: Curvatures, call: tuple[str, tuple[object, ...]]) -> Floats:
+    return curvatures.sum(call[0], *call[1])
 
 
 @dataclass(frozen=True)
-class _StackedOnWorkers:
+class _HeldByWorkers:
     tasks: Tasks
-    lines: list[Any]
+    curvatures: list[Any]
 
-    def sum(self, term: Callable[..., Floats], *arguments: object) -> Floats:
-        call = self.tasks.shared((term, arguments))
-        return np.asarray(reduce(add, self.tasks.each(_term, self.lines, call)))
+    def sum(self, method: str, *arguments: Any) -> Floats:
+        call = self.tasks.shared((method, arguments))
+        return np.asarray(reduce(add, self.tasks.each(_summed, self.curvatures, call)))
 
 
 @dataclass(frozen=True)
@@ -149,11 +135,11 @@ def _part(number: int, finished: _Finished) -> bytes:
 
 
 class DaskBackend(Backend):
-    def __init__(self, blocks: Blocks, features: Floats, factors: int, rank: int) -> None:
-        self._tasks, self._blocks, sided = blocks.tasks, blocks, blocks.summary.sided
+    def __init__(self, blocks: Blocks, features: Floats, plan: Plan) -> None:
+        self._tasks, self._blocks, shared = blocks.tasks, blocks, blocks.tasks.shared(plan)
         earlier = blocks.earlier or [None] * len(blocks.answers)
         self._states = [
-            self._tasks.submit(_form, block, before, sided, features[slice(*run)], factors, rank)
+            self._tasks.submit(_form, block, before, features[slice(*run)], shared)
             for block, before, run in zip(
                 blocks.answers, earlier, pairwise(blocks.edges), strict=True
             )
@@ -168,24 +154,24 @@ class DaskBackend(Backend):
         states = self._advance("map", visit, *arguments)
         return chain.from_iterable(self._tasks.each(itemgetter(1), states))
 
-    def totals(self, broadcast: Broadcast) -> Totals:
-        states = self._advance("totals", broadcast)
-        totals: Totals = reduce(add_totals, self._tasks.each(itemgetter(1), states))
-        return totals
+    def sum(self, visit: Callable[..., Result], *arguments: object) -> Result:
+        states = self._advance("sum", visit, *arguments)
+        total: Result = reduce(add_totals, self._tasks.each(itemgetter(1), states))
+        return total
 
-    def stacked(self, visit: Callable[..., Any], *arguments: object) -> Stacked:
-        tasks, states = self._tasks, self._advance("stacked", visit, *arguments)
-        firsts = starts(np.array(list(tasks.each(_entries, states)))).tolist()
-        lines = [tasks.submit(_placed, own, at) for own, at in zip(states, firsts, strict=False)]
-        return _StackedOnWorkers(tasks, lines)
+    def curvature(self, broadcast: Broadcast | None) -> Held:
+        tasks, states = self._tasks, self._advance("curvature", broadcast)
+        firsts = starts(np.array(list(tasks.each(_measurements, states)))).tolist()
+        held = [tasks.submit(_placed, own, at) for own, at in zip(states, firsts, strict=False)]
+        return _HeldByWorkers(tasks, held)
 
-    def shard(self) -> Shard:
-        return Shard.joined(list(self.map(ShardState.fitted)))
+    def shard(self, likelihood: Likelihood) -> Callable[[], Shard]:
+        return self.restorer(self._blocks.known, likelihood)
 
-    def posterior(self, outcome: Outcome) -> PersonalPosterior:
+    def posterior(self, outcome: Outcome) -> Posterior:
         """If the workers read the answers, they pack the parts, and each goes straight to disk."""
-        tasks, labels = self._tasks, self._blocks.labels
-        if labels is None:
+        tasks, labels = self._tasks, self._blocks.known
+        if not self._blocks.is_bare:
             return super().posterior(outcome)
         shared = tasks.shared(outcome)
         held = zip(self._states, self._blocks.answers, strict=True)
@@ -204,5 +190,5 @@ class DaskBackend(Backend):
 
         parts = Parts(labels, spooled(fetched()), starts(np.array(people)))
         answers = PartedAnswers.within(parts, np.concatenate(per_user), tallies[0])
-        nobody = outcome.with_nobody(self.shard)
+        nobody = outcome.with_nobody(partial(Shard.of, labels))
         return PartedPosterior(nobody.shared_arrays(), answers)

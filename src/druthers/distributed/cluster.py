@@ -28,7 +28,7 @@ from druthers.distributed.partitions import Partitions
 from druthers.distributed.parts import Parts
 from druthers.distributed.reading import NotSeparableError
 from druthers.distributed.tasks import Tasks
-from druthers.methods.hierarchical.data_summary import DataSummary
+from druthers.model.data_summary import DataSummary
 
 _LOG = logging.getLogger("druthers")
 _BLOCK_ANSWERS = 2_000_000  # bounds what one task holds, and what a lost worker must redo at once
@@ -114,7 +114,7 @@ class Cluster:
         edges, everyone = answers.user_edges(count).tolist(), nameless(answers)
         runs = (everyone.of_users(np.arange(*run)) for run in pairwise(edges))
         blocks = [self.tasks.shared(Block(own)) for own in runs]
-        return Blocks(self.tasks, blocks, edges, DataSummary.of(answers))
+        return Blocks(self.tasks, blocks, edges, DataSummary.of(answers), answers)
 
 
 @contextmanager

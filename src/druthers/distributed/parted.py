@@ -82,6 +82,10 @@ class PartedAnswers(Answers):
     def is_anchored(self) -> bool:
         return False
 
+    @property
+    def has_teams(self) -> bool:
+        return self.tally.has_teams
+
     def per_user(self) -> Integers:
         return self._per_user.copy()
 
@@ -173,9 +177,9 @@ class PartedPosterior(PersonalPosterior):
         return own.factored(int(places[0]))
 
     def folded(
-        self, answers: Answers, users: Integers, threads: int = 1
+        self, answers: Answers, users: Integers, around: Any = None
     ) -> PersonalPosterior | None:
-        return self._gathered.folded(answers, users, threads)
+        return self._gathered.folded(answers, users, around)
 
     def shared_arrays(self) -> Arrays:
         return self.shared

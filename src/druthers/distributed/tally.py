@@ -19,11 +19,13 @@ class Tally:
     sides: Floats  # as `side_counts` gives them
     pairs: int
     offers_tie: bool
+    has_teams: bool = False
 
     @classmethod
     def of(cls, answers: Answers) -> Self:
         counts = answers.per_item(), answers.islands(), answers.set_sizes(), side_counts(answers)
-        return cls(*counts, len(answers.pairs), bool(answers.pairs.offers_tie.any()))
+        ties = bool(answers.pairs.offers_tie.any())
+        return cls(*counts, len(answers.pairs), ties, answers.has_teams)
 
     def links(self) -> Pairs:
         """A pair for each item, which together join the same items as the answers do."""
@@ -42,4 +44,5 @@ class Tally:
             self.sides + other.sides,
             self.pairs + other.pairs,
             self.offers_tie or other.offers_tie,
+            self.has_teams or other.has_teams,
         )

@@ -2,10 +2,20 @@
 
 from druthers.ep.compiled.layout import THRESHOLD, Rows, Sites, Summary
 from druthers.ep.shards import Shard
-from druthers.ep.solve import CONVERGE, READ_ONLY, Effort, Prior, log_interval_chance, padded, solve
+from druthers.ep.solve import (
+    CONVERGE,
+    PLAIN,
+    READ_ONLY,
+    Effort,
+    Prior,
+    Setting,
+    log_interval_chance,
+    padded,
+    solve,
+)
 from druthers.ep.threads import Threads
 
 __all__ = [
-    "CONVERGE", "READ_ONLY", "THRESHOLD", "Effort", "Prior", "Rows", "Shard", "Sites", "Summary",
-    "Threads", "log_interval_chance", "padded", "solve",
+    "CONVERGE", "PLAIN", "READ_ONLY", "THRESHOLD", "Effort", "Prior", "Rows", "Setting", "Shard",
+    "Sites", "Summary", "Threads", "log_interval_chance", "padded", "solve",
 ]  # fmt: skip

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from druthers.core.answers import Answers, Pairs, Sets
-from druthers.core.arrays import Floats, Integers, gathered, owners, spans, starts
+from druthers.core.arrays import Flags, Floats, Integers, gathered, owners, spans, starts
 from druthers.core.likelihoods import pair_levels
 from druthers.ep.compiled.layout import THRESHOLD, Rows
 from druthers.ep.threads import ONE_THREAD, Threads
@@ -18,6 +18,8 @@ _SORTED_AT_ONCE = 30_000  # sorts of this size stay in the cache, and need littl
 class Constraints(NamedTuple):
     rows: Rows
     covariates: Floats  # (rows, covariates), as they favour the row's first node
+    situation: Floats  # (rows, circumstances), which only a pair's row has
+    copy_situation: Floats  # (latents, circumstances)
 
 
 class _PairRows(NamedTuple):
@@ -27,6 +29,9 @@ class _PairRows(NamedTuple):
     level: Integers
     repeats: Floats
     covariates: Floats
+    situation: Floats
+    order: Integers  # of the pairs, as the rows have them
+    is_new: Flags  # in that order, whether a pair begins a row
 
 
 class _SetRows(NamedTuple):
@@ -46,16 +51,27 @@ def _merge_repeats(pairs: Pairs, items: int, sided: bool) -> _PairRows:
     covariates = pairs.leads(sided) * np.where(flipped, -1.0, 1.0)[:, None]
     level = pair_levels(pairs)
     key = (first.astype(np.int64) * items + second) * 256 + level
-    order = np.lexsort((*covariates.T, key, pairs.user))
+    order = np.lexsort((*pairs.situation.T, *covariates.T, key, pairs.user))
     key, user, covariates = key[order], pairs.user[order], covariates[order]
     is_new = np.ones(len(order), bool)
     is_new[1:] = (key[1:] != key[:-1]) | (user[1:] != user[:-1])
     is_new[1:] |= (covariates[1:] != covariates[:-1]).any(axis=1)
+    for column in np.nan_to_num(pairs.situation[order], nan=-1.0).T:
+        is_new[1:] |= column[1:] != column[:-1]
     count = np.bincount(np.cumsum(is_new) - 1, pairs.count[order]).astype(np.float64)
     kept = order[is_new]
-    return _PairRows(
-        user[is_new], first[kept], second[kept], level[kept], count, covariates[is_new]
-    )
+    sides = user[is_new], first[kept], second[kept]
+    around = covariates[is_new], pairs.situation[kept]
+    return _PairRows(*sides, level[kept], count, *around, order, is_new)
+
+
+def rows_of_pairs(answers: Answers) -> tuple[Integers, Floats]:
+    """If there are no sets: each pair's row, and 1 if `a` is first in it or else -1."""
+    pairs = answers.pairs
+    merged = _merge_repeats(pairs, len(answers.items), bool(pairs.sided.any()))
+    row = np.empty(len(pairs), np.int64)
+    row[merged.order] = np.cumsum(merged.is_new) - 1
+    return row, np.where(merged.winner[row] == pairs.a, 1.0, -1.0)
 
 
 def _set_rows(sets: Sets) -> _SetRows:
@@ -105,13 +121,13 @@ def constraints_of(
         lambda run: _constraints(answers.of_users(np.arange(*run)), sided),
         list(pairwise(answers.user_edges(runs))),
     )
-    covariates = []
+    others = []
 
     def rows_of(part: Constraints) -> Rows:
-        covariates.append(part.covariates)
+        others.append(part[1:])
         return part.rows
 
-    return Constraints(joined_rows(map(rows_of, parts)), np.concatenate(covariates))
+    return Constraints(joined_rows(map(rows_of, parts)), *gathered(others))
 
 
 def _constraints(answers: Answers, sided: bool) -> Constraints:
@@ -152,4 +168,18 @@ def _constraints(answers: Answers, sided: bool) -> Constraints:
         count=joined(pairs.repeats, 1, np.float32),
         weight=np.array(answers.weight, np.float64),
     )
-    return Constraints(rows, joined(pairs.covariates, 0, np.float64))
+
+    def of_latents(of_shown: Floats, width: int) -> Floats:
+        """A threshold has zeros."""
+        lines = np.zeros((len(answers.sets.item) + 1, width))
+        lines[: len(of_shown), : of_shown.shape[1]] = of_shown
+        return lines[sets.latent_shown]
+
+    covariates = of_latents(answers.sets.covariates, pairs.covariates.shape[1])
+    columns = len(answers.circumstances)
+    return Constraints(
+        rows,
+        joined(pairs.covariates, covariates[sets.first] - covariates[sets.second], np.float64),
+        joined(pairs.situation.reshape(size, columns), 0, np.float64),
+        of_latents(answers.sets.situation, columns)[latent_order],
+    )

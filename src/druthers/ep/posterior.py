@@ -12,16 +12,28 @@ from druthers.core.arrays import Floats, Integers, owners
 from druthers.core.errors import ModelFileError
 from druthers.core.likelihoods import Likelihood, pair_levels
 from druthers.core.linalg import DRAWS, FEW_ITEMS, conjugate_gradients, symmetric_root
-from druthers.core.posterior import NEW_PERSON, Arrays, Population, Posterior, flatten, unflatten
+from druthers.core.posterior import (
+    NEW_PERSON,
+    Arrays,
+    Population,
+    Posterior,
+    flatten,
+    under,
+    unflatten,
+)
+from druthers.core.teams import as_alternatives
 from druthers.ep import fold_in
 from druthers.ep.compiled.layout import THRESHOLD, Sites, Summary, pad
-from druthers.ep.constraints import constraints_of
 from druthers.ep.following import Pull, newton_step
 from druthers.ep.shards import Shard
-from druthers.ep.solve import READ_ONLY, Prior, padded, solve
+from druthers.ep.solve import PLAIN, READ_ONLY, Prior, Setting, padded, solve
+from druthers.ep.threads import ONE_THREAD, Threads
 
 # A person with more items than this never has their whole G formed.
 _LARGEST_BLOCK = 3000
+#: From a shard to what situations add to its answers. If slots are not items, it is also given
+#: their makeup, and how far the mean that people's prior has lies below the overall one.
+Surroundings = Callable[[Shard, Floats | None, Floats | None], Setting]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,7 +96,11 @@ class PersonalPosterior(Posterior):
 
     @cached_property
     def people(self) -> People:
-        return self._own_people or People.from_population(self.population, len(self.shard.users))
+        """If there are teams, each line-up is one more item here, which no query names."""
+        people = self._own_people or People.from_population(self.population, len(self.shard.users))
+        if (members := self.shard.members) is None:
+            return people
+        return replace(people.of_sums(members), doubt=members @ people.doubt)
 
     @cached_property
     def _doubt(self) -> Floats:
@@ -130,15 +146,20 @@ class PersonalPosterior(Posterior):
         shard = self.shard.take(users)
         prior, summary = self._read(shard, blocks=False)
         seen, start = shard.rows.slot_item, shard.rows.slot_start
-        slopes = sparse.csr_array((summary.slope, seen, start), (len(users), self.items))
+        items = len(prior.mean)
+        slopes = sparse.csr_array((summary.slope, seen, start), (len(users), items))
         tastes = np.column_stack([prior.factor_mean + slopes @ prior.loadings, np.ones(len(users))])
         basis = np.ascontiguousarray(np.vstack([prior.loadings.T, prior.mean]))
-        cells, own = owners(start) % step * self.items + seen, prior.residual[seen] * summary.slope
+        cells, own = owners(start) % step * items + seen, prior.residual[seen] * summary.slope
         for begin in range(0, len(users), step):
             end = min(begin + step, len(users))
             means, slots = tastes[begin:end] @ basis, slice(start[begin], start[end])
             means.ravel()[cells[slots]] += own[slots]
-            yield means + slopes[begin:end] @ prior.dense if prior.dense.size else means
+            yield (
+                means + slopes[begin:end] @ prior.dense
+                if prior.dense.size
+                else means[:, : self.items]
+            )
 
     def utilities(self, user: int, items: Integers) -> tuple[Floats, Floats]:
         if user == NEW_PERSON:
@@ -165,7 +186,7 @@ class PersonalPosterior(Posterior):
         if user == NEW_PERSON:
             return self.population.factored()
         people = self.people
-        if len(people.mean) <= FEW_ITEMS or people.dense.size:
+        if self.items <= FEW_ITEMS or people.dense.size:
             return super().factored(user)
         shard = self._shard_of(user)
         prior, summary = self._read(shard, blocks=False)
@@ -182,20 +203,24 @@ class PersonalPosterior(Posterior):
         draws = loadings @ root @ random.standard_normal((len(root), DRAWS))
         draws += deviation[:, None] * random.standard_normal(draws.shape)
         draws[seen] = _condition(shard, prior, draws[seen], random)
-        return mean, draws / np.sqrt(DRAWS)
+        return mean[: self.items], draws[: self.items] / np.sqrt(DRAWS)
 
     def folded(
-        self, answers: Answers, users: Integers, threads: int = 1
+        self, answers: Answers, users: Integers, around: Surroundings | None = None
     ) -> "PersonalPosterior | None":
+        if answers.has_teams:
+            return None
         likelihood, total = self.likelihood, len(answers.users)
-        part = Shard.of(answers if len(users) == total else answers.of_users(users))
+        theirs = answers if len(users) == total else answers.of_users(users)
+        part = Shard.of(theirs, likelihood.side_bias)
         if part.rows.level.max(initial=0) >= len(likelihood.bounds):
             return None  # the first tie, or a new grade
         if (self.people.dense.size or likelihood.logistic) and part.rows.latent_slot.size:
             return None
         population = fold_in.with_new_items(self.population, len(answers.items))
         people = self.people.including(total, population)
-        solve(people.with_factor_mean(people.factor_mean[users]), part, likelihood)
+        setting = around(part, None, None) if around else PLAIN
+        solve(people.with_factor_mean(people.factor_mean[users]), part, likelihood, setting=setting)
         shard = fold_in.spliced(self.shard, part, users, total)
         after = PersonalPosterior(
             population, likelihood, shard, self._own_people and people, self.learned
@@ -204,12 +229,12 @@ class PersonalPosterior(Posterior):
         return after
 
     def followed(
-        self, answers: Answers, users: Integers, threads: int = 1
+        self, answers: Answers, users: Integers, around: Surroundings | None = None
     ) -> "PersonalPosterior | None":
         """Only a method that knows how uncertain its mean is can say how far that should move."""
         if not self.learned or len(users) != 1 or len(answers.items) != self.items:
             return None
-        user, after = int(users[0]), self.folded(answers, users, threads)
+        user, after = int(users[0]), self.folded(answers, users, around)
         if after is None or len(after._shard_of(user).rows.slot_item) > _LARGEST_BLOCK:
             return None
         rows = self.shard.rows
@@ -222,10 +247,13 @@ class PersonalPosterior(Posterior):
         step, root = moved
         population = replace(after.population, mean=after.population.mean + step, mean_root=root)
         people = replace(after.people, mean=after.people.mean + step)
+        moved_on = PersonalPosterior(population, self.likelihood, after.shard, people, self.learned)
+        part = Shard.of(answers.of_users(users), self.likelihood.side_bias)
         # A slice shares its sites with the shard, which is new.
+        part = replace(part, sites=after.shard.take(slice(user, user + 1)).sites)
         prior = people.with_factor_mean(people.factor_mean[users])
-        solve(prior, after.shard.take(slice(user, user + 1)), self.likelihood)
-        return PersonalPosterior(population, self.likelihood, after.shard, people, self.learned)
+        solve(prior, part, self.likelihood, setting=around(part, None, None) if around else PLAIN)
+        return moved_on
 
     def _pull(self, user: int, weight: float) -> Pull:
         if user >= len(self.shard.users):
@@ -246,7 +274,7 @@ class PersonalPosterior(Posterior):
 
     def shared_arrays(self) -> Arrays:
         """All that belongs to no one person: the arrays of this posterior with nobody in it."""
-        own = self.people
+        own = self._own_people or self.people
         nobody = replace(own, factor_mean=own.factor_mean[:0], exposure=own.exposure[:0])
         learned = {f"learned.{name}": value for name, value in self.learned.items()}
         return {**self.to_arrays(False), **flatten(people=nobody), **learned}
@@ -261,8 +289,8 @@ class PersonalPosterior(Posterior):
             sites = Sites(*(np.array(arrays[f"sites.{name}"], float) for name in Sites._fields))
         prior = people or People.from_population(population, len(answers.users))
         _check(prior, likelihood, answers)
-        learned = {key[8:]: arrays[key] for key in arrays if key.startswith("learned.")}
-        return cls(population, likelihood, partial(restored, answers, sites), people, learned)
+        shard = partial(restored, answers, likelihood, sites)
+        return cls(population, likelihood, shard, people, under("learned", arrays))
 
 
 def _check(people: People, likelihood: Likelihood, answers: Answers) -> None:
@@ -287,11 +315,22 @@ def damaged_people() -> ModelFileError:
     )
 
 
-def restored(answers: Answers, sites: Sites | None) -> Shard:
+def engine_shard(
+    answers: Answers, ties: bool, sided: bool | None = None, threads: Threads = ONE_THREAD
+) -> Shard:
+    """`Shard.of`, with each team as one alternative."""
+    alternatives, members = as_alternatives(answers, ties)
+    return replace(Shard.of(alternatives, sided, threads), members=members)
+
+
+def restored(answers: Answers, likelihood: Likelihood, sites: Sites | None) -> Shard:
     """A model file's shard. Its sites can be checked only now, once its rows are known."""
     try:
-        shard = Shard.of_rows(*constraints_of(answers), sites)
+        shard = engine_shard(answers, likelihood.thresholds.size > 0)
+        shard = replace(shard, sites=sites or shard.sites)
         size = shard.rows.first.shape
+        if shard.rows.level.max(initial=0) >= len(likelihood.bounds):
+            raise ValueError("the answers have grades that the likelihood lacks")
         if [part.shape for part in shard.sites] != [size, size, shard.users.shape]:
             raise ValueError("the sites do not match the answers")
     except (IndexError, TypeError, ValueError) as error:
@@ -318,4 +357,5 @@ def _condition(shard: Shard, prior: Prior, draws: Floats, random: np.random.Gene
     for begin in range(0, len(first), 50_000):  # bounds the noise held at once
         part = root[begin : begin + 50_000]
         right += part.T @ random.standard_normal((part.shape[0], DRAWS))
-    return conjugate_gradients(precision.dot, precision.diagonal(), right)[:slots]
+    diagonal = precision.diagonal()[:, None]
+    return conjugate_gradients(precision.dot, lambda force: force / diagonal, right)[:slots]

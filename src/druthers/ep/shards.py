@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from druthers.ep.compiled.layout import Rows, Sites
 from druthers.ep.constraints import constraints_of, joined_rows
 from druthers.ep.threads import ONE_THREAD, Threads
 
-PAIR_SPACE, ITEM_SPACE, GRAPH_SPACE, NO_ANSWERS = range(4)
+PAIR_SPACE, ITEM_SPACE, GRAPH_SPACE, ALONE, NO_ANSWERS = range(5)
 
 # Past this size a dense solve loses to the sparse one.
 _DENSE_SIZE = 64
@@ -44,8 +44,11 @@ class Shard:
     users: Integers  # indices among all users
     rows: Rows
     covariates: Floats
+    situation: Floats  # this and the next are as in `Constraints`
+    copy_situation: Floats
     sites: Sites
     space: Integers
+    members: Any = None  # if any item is a line-up, as in `core.teams.LineUps`
 
     @classmethod
     def of(cls, answers: Answers, sided: bool | None = None, threads: Threads = ONE_THREAD) -> Self:
@@ -54,16 +57,31 @@ class Shard:
 
     @classmethod
     def of_rows(
-        cls, rows: Rows, covariates: Floats | None = None, sites: Sites | None = None
+        cls,
+        rows: Rows,
+        covariates: Floats | None = None,
+        situation: Floats | None = None,
+        copy_situation: Floats | None = None,
+        sites: Sites | None = None,
     ) -> Self:
         users, size = len(rows.weight), len(rows.first)
         covariates = np.empty((size, 0)) if covariates is None else covariates
+        if situation is None or copy_situation is None:
+            situation, copy_situation = np.empty((size, 0)), np.empty((len(rows.latent_slot), 0))
         sites = sites or Sites(np.zeros(size), np.zeros(size), np.full(users, 0.7))
-        return cls(np.arange(users), rows, covariates, sites, choose_spaces(rows))
+        return cls(
+            np.arange(users),
+            rows,
+            covariates,
+            situation,
+            copy_situation,
+            sites,
+            choose_spaces(rows),
+        )
 
     @classmethod
     def joined(cls, parts: list[Self]) -> Self:
-        """The parts' users in turn. Covariates are left behind: they are already in the sites."""
+        """The parts' users in turn. Covariates and situations are left out: the sites hold them."""
         sites = Sites._make(map(np.concatenate, zip(*(part.sites for part in parts), strict=True)))
         return cls.of_rows(joined_rows([part.rows for part in parts]), sites=sites)
 
@@ -84,8 +102,9 @@ class Shard:
             rows.weight[chosen],
         )  # fmt: skip
         sites = Sites(self.sites.precision[row], self.sites.shift[row], self.sites.damping[chosen])
+        around = self.covariates[row], self.situation[row], self.copy_situation[latent]
         return type(self)(
-            self.users[chosen], taken, self.covariates[row], sites, self.space[chosen]
+            self.users[chosen], taken, *around, sites, self.space[chosen], self.members
         )
 
     def split(self, rank: int, sums_size: int) -> list[Self]:
@@ -98,7 +117,7 @@ class Shard:
         dense = np.where(self.space == PAIR_SPACE, size, slots).astype(np.float64)
         sparse = nodes * (rank**2 + 500.0)
         algebra = np.where(self.space == GRAPH_SPACE, sparse, dense**2 * (3 * dense + 2 * rank))
-        cost = algebra + 500.0 * size + 1.0
+        cost = np.where(self.space == ALONE, 0.0, algebra) + 500.0 * size + 1.0
         count = min(cost.sum() // max(_SHARD_COST, 50.0 * sums_size), _MOST_SHARDS)
         count = int(max(count + count % 2 if count > 1 else 1, slots.sum() // _SHARD_SLOTS))
         edges = even_edges(cost, count)
@@ -115,6 +134,11 @@ class Shard:
             return self
         space = np.where(unfit, choose_spaces(self.rows, dense_prior, logistic), self.space)
         return replace(self, space=space)
+
+    def with_slots_apart(self) -> Self:
+        """With the same sites, and each slot an item of its own, so no prior need span them all."""
+        apart = np.arange(len(self.rows.slot_item), dtype=np.int32)
+        return replace(self, rows=self.rows._replace(slot_item=apart))
 
     def offsets(self, likelihood: Likelihood) -> Floats:
         """(rows,) what side and covariates add to the lead. One with no effect counts as 0."""

@@ -3,7 +3,7 @@
 Kernels are imported when they are first called, since importing Numba takes most of a second.
 """
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -28,6 +28,17 @@ class Effort(NamedTuple):
 CONVERGE = Effort(sweeps=100, tolerance=1e-4)
 #: Summarises the sites as they are.
 READ_ONLY = Effort(sweeps=0, tolerance=0.0)
+
+
+class Setting(NamedTuple):
+    """What surrounds each answer besides the person's utilities. An empty array adds nothing."""
+
+    offset: Floats = NOTHING  # (rows,) added to the lead
+    noise: Floats = NOTHING  # (rows,) the variance of a pair's noise, in place of 1
+    copy_noise: Floats = NOTHING  # (latents,) of a shown item's, in place of ½
+
+
+PLAIN = Setting()
 
 
 @dataclass(frozen=True)
@@ -57,6 +68,13 @@ class Prior:
         covariance += (left[:, None] == right) * self.residual[right]
         return covariance + self.dense[np.ix_(left, right)] if self.dense.size else covariance
 
+    def of_sums(self, members: Any) -> Self:
+        """Of sums of items, given as sparse (sums, items). Their residuals count as independent."""
+        mean, loadings, residual = (
+            members @ own for own in (self.mean, self.loadings, self.residual)
+        )
+        return replace(self, mean=mean, loadings=loadings, residual=residual)
+
     def as_population(self, mean_root: Floats | None = None) -> Population:
         return Population.of_one_kind(
             self.mean, mean_root, self.loadings, self.residual, self.dense
@@ -78,7 +96,9 @@ class Prior:
         return {own.name: getattr(self, own.name) for own in fields(self)}
 
 
-def padded(prior: Prior, shard: Shard, likelihood: Likelihood) -> layout.Prior:
+def padded(
+    prior: Prior, shard: Shard, likelihood: Likelihood, setting: Setting = PLAIN
+) -> layout.Prior:
     """The prior and the likelihood as kernels read them, for this shard's users and rows.
 
     The rank is padded with zeros, and `factor_mean` has a line for each user.
@@ -88,9 +108,11 @@ def padded(prior: Prior, shard: Shard, likelihood: Likelihood) -> layout.Prior:
     if prior.factor_mean.size:
         factor_mean[:, : prior.factor_mean.shape[1]] = prior.factor_mean
     offset = shard.offsets(likelihood) if likelihood.effects.size else NOTHING
+    if setting.offset.size:
+        offset = offset + setting.offset if offset.size else setting.offset
     return layout.Prior(
         mean, loadings, residual, dense, factor_mean, likelihood.bounds, offset,
-        float(prior.threshold_variance),
+        setting.noise, setting.copy_noise, float(prior.threshold_variance),
     )  # fmt: skip
 
 
@@ -100,6 +122,7 @@ def solve(
     likelihood: Likelihood,
     effort: Effort = CONVERGE,
     *,
+    setting: Setting = PLAIN,
     cavities: bool = False,
     information: bool = False,
     blocks_up_to: int = 0,
@@ -112,9 +135,11 @@ def solve(
     from druthers.ep.compiled.graph_space import solve_in_graph_space
     from druthers.ep.compiled.item_space import solve_in_item_space
     from druthers.ep.compiled.pair_space import solve_in_pair_space
+    from druthers.ep.compiled.sites import solve_alone
 
     shard = shard.suited_to(prior.dense.size > 0, likelihood.logistic)
-    flat, sweeping = padded(prior, shard, likelihood), layout.Effort(*effort, likelihood.logistic)
+    flat = padded(prior, shard, likelihood, setting)
+    sweeping = layout.Effort(*effort, likelihood.logistic)
     rows, (items, rank) = shard.rows, flat.loadings.shape
     if rank and not (flat.loadings[:1].any() or flat.loadings.any()):  # as at the start of a fit
         flat = flat._replace(loadings=np.empty((items, 0)), factor_mean=NO_MATRIX)
@@ -132,11 +157,13 @@ def solve(
         curved_loadings=np.zeros((slots, flat.loadings.shape[1])),
         cavity_mean=np.empty(size),
         cavity_variance=np.empty(size),
+        force=np.empty(size),
+        copy_curvature=np.zeros(len(setting.copy_noise)),
         information=np.zeros((items, items)) if information else NO_MATRIX,
         blocks=np.empty(block_start[-1]),
         block_start=block_start,
     )
-    solvers = solve_in_pair_space, solve_in_item_space, solve_in_graph_space
+    solvers = solve_in_pair_space, solve_in_item_space, solve_in_graph_space, solve_alone
     for solver, own in zip(solvers, shard.users_by_space, strict=True):
         if own.size:  # a space that nobody needs is never compiled
             solver(rows, shard.sites, flat, sweeping, summary, own)
@@ -145,15 +172,10 @@ def solve(
     return summary
 
 
-def interval_moments(low: Floats, high: Floats) -> Floats:
-    """For a standard normal t, accurate in the far tails: log P(low < t < high), and the density
-    at each end over that chance."""
+def log_interval_chance(low: Floats, high: Floats) -> Floats:
+    """log P(low < t < high) for a standard normal t, accurate in the far tails."""
     from druthers.ep.compiled.sites import interval_terms
 
     terms = np.empty((3, len(low)))
     interval_terms(np.ascontiguousarray(low), np.ascontiguousarray(high), terms)
-    return terms
-
-
-def log_interval_chance(low: Floats, high: Floats) -> Floats:
-    return np.asarray(interval_moments(low, high)[0])
+    return np.asarray(terms[0])

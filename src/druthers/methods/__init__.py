@@ -11,29 +11,29 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from druthers.core.posterior import Fit, Posterior
-    from druthers.methods.hierarchical.backend import Remote
-    from druthers.methods.problem import Problem
+    from druthers.core.problem import Problem
+    from druthers.model.backend import Remote
 
 
 @dataclass(frozen=True)
 class Method:
-    module: str  # within this package
+    module: str  # within druthers
     features: tuple[str, ...] = ()  # whose it can use: "item", "user"
     learns_biases: bool = False  # the first side's advantage, and the effects of covariates
     runs_on_cluster: bool = False  # `fit` takes a `Remote`
-    takes_structure: bool = False  # profiles of attributes; embeddings; contexts, clusters, times
+    takes_structure: bool = False  # profiles of attributes; embeddings; situations; teams
     function: str = "fit"
 
     @property
     def fit(self) -> Callable[..., "Fit"]:
         """A function of a `Problem`, and of the settings if there are any."""
-        fit: Callable[..., Fit] = resolve_name(f"{__name__}.{self.module}:{self.function}")
+        fit: Callable[..., Fit] = resolve_name(f"druthers.{self.module}:{self.function}")
         return fit
 
     @property
     def settings(self) -> type | None:
         """The module's dataclass `Settings`, if it has one."""
-        return getattr(resolve_name(f"{__name__}.{self.module}:"), "Settings", None)
+        return getattr(resolve_name(f"druthers.{self.module}:"), "Settings", None)
 
     def run(
         self, problem: "Problem", settings: Mapping[str, object], remote: "Remote | None" = None
@@ -44,21 +44,23 @@ class Method:
 
 METHODS: Mapping[str, Method] = {
     "hierarchical": Method(
-        "hierarchical.fit",
+        "model.fit",
         ("item", "user"),
         learns_biases=True,
         runs_on_cluster=True,
         takes_structure=True,
     ),
-    "gpvu": Method("khan.gpvu", ("item",)),
-    "gpvu-jaakkola": Method("khan.gpvu", ("item",), function="fit_jaakkola"),
-    "vu": Method("khan.vu"),
-    "npca": Method("khan.npca"),
-    "collab-gp": Method("houlsby.collab_gp", ("item", "user")),
-    "bonilla": Method("houlsby.bonilla", ("item", "user")),
-    "birlutiu": Method("houlsby.birlutiu", ("item",)),
-    "single-user": Method("houlsby.single_user", ("item",)),
-    "pooled": Method("hierarchical.pooled", ("item",), learns_biases=True, takes_structure=True),
+    "gpvu": Method("methods.khan.gpvu", ("item",)),
+    "gpvu-jaakkola": Method("methods.khan.gpvu", ("item",), function="fit_jaakkola"),
+    "vu": Method("methods.khan.vu"),
+    "npca": Method("methods.khan.npca"),
+    "collab-gp": Method("methods.houlsby.collab_gp", ("item", "user")),
+    "bonilla": Method("methods.houlsby.bonilla", ("item", "user")),
+    "birlutiu": Method("methods.houlsby.birlutiu", ("item",)),
+    "single-user": Method("methods.houlsby.single_user", ("item",)),
+    "pooled": Method(
+        "model.fit", ("item",), learns_biases=True, takes_structure=True, function="fit_pooled"
+    ),
 }
 DEFAULT = "hierarchical"
 #: The default with one taste for everyone, beside which `compare` tells whether people differ.
@@ -67,9 +69,8 @@ ONE_TASTE = "pooled"
 #: By `Posterior.kind`, which a model file records.
 POSTERIORS: Mapping[str, str] = {
     "personal": "druthers.ep.posterior:PersonalPosterior",
-    "shared": "druthers.methods.hierarchical.shared_posterior:SharedPosterior",
-    "profiles": "druthers.methods.hierarchical.profiles.posterior:ProfilePosterior",
-    "situated": "druthers.methods.hierarchical.situations.posterior:SituatedPosterior",
+    "shared": "druthers.model.tastes.nobody:SharedPosterior",
+    "profiles": "druthers.model.tastes.part_worths:ProfilePosterior",
     "bilinear": "druthers.methods.houlsby.collab_posterior:BilinearPosterior",
     "joint": "druthers.methods.houlsby.bonilla_posterior:JointPosterior",
 }

@@ -7,10 +7,10 @@ from druthers.core.content import as_basis
 from druthers.core.likelihoods import Likelihood
 from druthers.core.linalg import independent_root
 from druthers.core.posterior import Fit, Population
-from druthers.methods.hierarchical.constants import DEFAULTS
-from druthers.methods.hierarchical.priors.basis import KernelBasis, inducing_points
-from druthers.methods.hierarchical.shared_posterior import SharedPosterior
-from druthers.methods.problem import Problem
+from druthers.core.problem import Problem
+from druthers.model.basis.kernel import KernelBasis, inducing_points
+from druthers.model.constants import DEFAULTS
+from druthers.model.tastes.nobody import SharedPosterior
 
 
 def likeness(features: Floats, vectors: Floats = NO_MATRIX, most: int | None = None) -> Floats:

@@ -108,8 +108,9 @@ def small_contexts(boards: Boards) -> dict[str, str]:
     found: dict[str, str] = {}
     for column in boards.contexts:
         levels = boards.circumstances[column].levels
-        level = answers.pairs.situation[:, column]
-        users = {name: answers.pairs.user[level == at] for at, name in enumerate(levels)}
+        seen = answers.appearances()
+        level = seen.situation[:, column]
+        users = {name: seen.user[level == at] for at, name in enumerate(levels)}
         people = {name: answers.users[np.unique(voters)] for name, voters in users.items()}
         sizes = [boards.standings.answers_in(column, at).sum() for at in range(len(levels))]
         is_small = _are_small(boards.circumstances[column].name, people, np.array(sizes))

@@ -3,6 +3,7 @@
 import base64
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -138,6 +139,7 @@ def _as_choices(answers: Answers) -> Sets:
     pairs = answers.pairs.take(answers.pairs.outcome != 0)
     item = np.where(pairs.outcome > 0, [pairs.a, pairs.b], [pairs.b, pairs.a]).T.ravel()
     two = Sets(pairs.user, 2 * np.arange(len(pairs) + 1), item, np.arange(len(item)) % 2)
+    two = replace(two, situation=pairs.situation.repeat(2, axis=0))
     return Sets.joined([answers.sets.take(has_first_choice(answers.sets)), two])
 
 

@@ -23,6 +23,9 @@ from druthers.distributed.parted import PartedAnswers, PartedPosterior
 from druthers.distributed.parts import Parts
 from druthers.distributed.tally import Tally
 from druthers.methods import METHODS, POSTERIORS, posterior_class
+from druthers.model.field import Field
+from druthers.model.posterior import Situated
+from druthers.storage import migration
 from druthers.storage.archive import damaged, read_archive, too_new, write_archive
 from druthers.storage.manifest import SHAPE, check_manifest
 from druthers.storage.record import Record, Settings
@@ -41,13 +44,14 @@ def _laid_out(record: Record, with_answers: bool) -> tuple[dict[str, Any], Array
     if not with_answers:
         record = _without_people(record)
     fit, answers = record.fit, record.answers
+    whole = fit.posterior.anchored or fit.posterior
     parted = answers if isinstance(answers, PartedAnswers) else None
     answers = answers if parted is None else parted.parts.labels
     tables = {"item": record.item_features, "user": record.user_features}
     features = {key: table for key, table in tables.items() if table is not None}
     manifest: dict[str, Any] = {
         "settings": asdict(record.settings),
-        "posterior": (fit.posterior.anchored or fit.posterior).kind,
+        "posterior": whole.steady.kind,
         "set_size": record.set_size,
         "fit": {
             "log_evidence": float(fit.log_evidence),
@@ -79,12 +83,14 @@ def _laid_out(record: Record, with_answers: bool) -> tuple[dict[str, Any], Array
         "idle": answers.idle_ratings.stored(),
         "features": {key: table.values for key, table in features.items()},
     }
-    if parted is not None and isinstance(fit.posterior, PartedPosterior):
-        groups["posterior"] = fit.posterior.shared
+    if parted is not None and isinstance(whole.steady, PartedPosterior):
+        groups["posterior"] = whole.steady.shared
         counts = {"edges": parted.parts.edges, "per_user": parted.per_user()}
         groups["parts"] = counts | flatten(tally=parted.tally)
     else:
-        groups["posterior"] = fit.posterior.to_arrays(record.has_people)
+        groups["posterior"] = whole.steady.to_arrays(record.has_people)
+    if isinstance(whole, Situated):
+        groups["field"] = whole.standings.to_arrays()
     if (profiles := answers.profiles) is not None:
         manifest["reading"]["adds_none"] = record.reading.adds_none
         manifest["attributes"] = [asdict(attribute) for attribute in profiles.attributes]
@@ -115,7 +121,8 @@ def read_model(path: Path) -> Record:
     manifest, arrays = read_archive(path)
     try:
         check_manifest(manifest)
-        if manifest["posterior"] not in POSTERIORS or manifest["settings"]["method"] not in METHODS:
+        is_known = manifest["posterior"] in (*POSTERIORS, migration.KIND)
+        if not is_known or manifest["settings"]["method"] not in METHODS:
             raise too_new(path, f"was fitted by the method {manifest['settings']['method']!r}")
         return _record(manifest, arrays)
     except (IndexError, KeyError, TypeError, ValueError) as error:
@@ -182,13 +189,18 @@ def _record(manifest: dict[str, Any], arrays: Arrays) -> Record:
             raise ValueError("the vectors are of other items")
         features["item"] = replace(features["item"], embeddings=embeddings)
     posterior: Posterior
+    fitted = with_anchor(answers) if manifest.get("anchored") else answers
     if "parts" in manifest:
         answers = _parted(answers, manifest["parts"], group("parts"))
         posterior = PartedPosterior(group("posterior"), answers)
+    elif manifest["posterior"] == migration.KIND:
+        posterior = migration.migrated(group("posterior"), answers)
     else:
-        fitted = with_anchor(answers) if manifest.get("anchored") else answers
         posterior = posterior_class(manifest["posterior"]).from_arrays(group("posterior"), fitted)
-        posterior = posterior if fitted is answers else AnchoredPosterior(posterior)
+    if field := group("field"):
+        posterior = Situated.overall(posterior, Field.from_arrays(field), answers)
+    if manifest.get("anchored"):
+        posterior = AnchoredPosterior(posterior)
     if manifest["settings"]["seed"] < 0:
         raise ValueError("the seed is negative")
     if posterior.items != len(answers.items):

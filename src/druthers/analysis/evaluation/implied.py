@@ -1,12 +1,14 @@
 """Questions on sets as the pairs that they imply, so that every kind of answer can be scored."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from druthers.core.answers import Pairs, Sets
 from druthers.core.arrays import Floats, Integers, owners, starts
-from druthers.core.situations import unspecified
+from druthers.core.posterior import Posterior
+from druthers.core.teams import duels, line_ups
 
 #: A question that implies more is scored on this many, evenly spaced among them.
 MOST_PAIRS = 500
@@ -27,7 +29,13 @@ def implied_pairs(sets: Sets) -> tuple[Pairs, Integers]:
     number = first_pair[sets.start[owner]] + (2 * place + 1) * implied[owner] // (2 * kept[owner])
     above = np.searchsorted(first_pair, number, side="right") - 1
     below = first_below[above] + number - first_pair[above]
-    return Pairs.of(sets.user[owner], sets.item[above], sets.item[below]), owner
+    pairs = Pairs.of(sets.user[owner], sets.item[above], sets.item[below])
+    if sets.covariates.size:
+        pairs = replace(pairs, covariates=sets.covariates[above] - sets.covariates[below])
+    if sets.situation.size:
+        first, second = sets.situation[above], sets.situation[below]
+        pairs = replace(pairs, situation=np.where(first == second, first, np.nan))
+    return pairs, owner
 
 
 def as_pairs(pairs: Pairs, sets: Sets) -> tuple[Pairs, Floats, Integers]:
@@ -36,13 +44,44 @@ def as_pairs(pairs: Pairs, sets: Sets) -> tuple[Pairs, Floats, Integers]:
     if not len(sets):
         return pairs, weight, question
     implied, owner = implied_pairs(sets)
-    implied = replace(
-        implied,
-        covariates=np.zeros((len(implied), pairs.covariates.shape[1])),
-        situation=unspecified(pairs.situation.shape[1], len(implied)),
-    )
+    if not sets.covariates.size:
+        implied = replace(implied, covariates=np.zeros((len(implied), pairs.covariates.shape[1])))
     return (
         Pairs.joined([pairs, implied]),
         np.concatenate([weight, 1.0 / np.bincount(owner)[owner]]),
         np.concatenate([question, len(pairs) + owner]),
     )
+
+
+class _OfLineUps(Posterior):
+    """For scoring: its items are the lines of `members`."""
+
+    def __init__(self, whole: Posterior, members: Any) -> None:
+        self._whole, self._members, self.likelihood = whole, members, whole.likelihood
+
+    def leads(self, pairs: Pairs, members: Any = None) -> tuple[Floats, Floats]:
+        return self._whole.leads(pairs, self._members)
+
+    def differences(self, users: Integers, a: Integers, b: Integers) -> tuple[Floats, Floats]:
+        return self.leads(Pairs.of(users, a, b))
+
+    def utilities(self, user: int, items: Integers) -> tuple[Floats, Floats]:
+        raise TypeError("line-ups have only leads")
+
+
+def with_teams_as_items(posterior: Posterior, sets: Sets, items: int = 0) -> tuple[Posterior, Sets]:
+    """So that a team is scored as any item is. Other questions use at most so many `items`."""
+    if not sets.teammate.size:
+        return posterior, sets
+    teams = line_ups(sets, max(posterior.items, items, int(sets.item.max()) + 1))
+    return _OfLineUps(posterior, teams.members), teams.sets
+
+
+def scorable(posterior: Posterior, pairs: Pairs, sets: Sets) -> tuple[Posterior, Pairs, Sets]:
+    """Without teams. A game of two is a pair, which can be a tie."""
+    if not sets.teammate.size:
+        return posterior, pairs, sets
+    items = int(max(pairs.a.max(initial=0), pairs.b.max(initial=0))) + 1
+    posterior, sets = with_teams_as_items(posterior, sets, items)
+    is_game, ties = np.diff(sets.start) == 2, posterior.likelihood.thresholds.size > 0
+    return posterior, Pairs.joined([pairs, duels(sets, is_game, pairs, ties)]), sets.take(~is_game)

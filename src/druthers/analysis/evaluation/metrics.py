@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from druthers.analysis.evaluation.choices import first_choice_losses, has_first_choice
-from druthers.analysis.evaluation.implied import as_pairs
+from druthers.analysis.evaluation.implied import as_pairs, scorable
 from druthers.core.answers import Pairs, Sets
 from druthers.core.arrays import Floats
 from druthers.core.errors import InputError
@@ -40,11 +40,11 @@ class Evaluation:
 
 def score_pairs(posterior: Posterior, pairs: Pairs, sets: Sets | None = None) -> Evaluation:
     """Questions are indexed as the model is, with `NEW_PERSON` for anyone it does not know."""
+    posterior, pairs, sets = scorable(posterior, pairs, Sets.none() if sets is None else sets)
     ties_left_out = 0
     if not posterior.likelihood.thresholds.size:
         ties_left_out = int(pairs.count[pairs.outcome == 0].sum(dtype=np.int64))
         pairs = pairs.take(pairs.outcome != 0)
-    sets = Sets.none() if sets is None else sets
     pairs, count, question = as_pairs(pairs, sets)
     if posterior.part_worths is not None and posterior.likelihood.thresholds.size:
         # Whoever chose one of two profiles could have called it a tie.

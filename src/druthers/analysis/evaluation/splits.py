@@ -40,14 +40,18 @@ def folds(answers: Answers, count: int = 5, seed: int = 0) -> Iterator[Split]:
 
 
 def _clusters(answers: Answers, column: int) -> Integers:
-    """A number for each pair's cluster. A pair with none has a negative one of its own."""
-    levels = answers.pairs.situation[:, column]
+    """A number for each question's cluster. One with none has a negative one of its own."""
+    levels = answers.situations()[:, column]
     return np.where(np.isnan(levels), -1 - np.arange(len(levels)), levels).astype(np.int64)
 
 
 def _forward(answers: Answers, column: int, count: int) -> Iterator[Split]:
     """Each stretch is predicted from all that came before it. Equal times are never parted."""
-    times = answers.pairs.situation[:, column]
+    sets, times = answers.sets, answers.situations()[:, column]
+    if len(sets):  # ratings count at the time of the last
+        times[len(answers.pairs) :] = np.maximum.reduceat(
+            sets.situation[:, column], sets.start[:-1]
+        )
     distinct, sizes = np.unique(times, return_counts=True)
     if len(distinct) <= count:
         raise InputError(
@@ -57,9 +61,8 @@ def _forward(answers: Answers, column: int, count: int) -> Iterator[Split]:
     steps = np.arange(count)
     first = starts(sizes).searchsorted(len(times) * (1.0 + steps / count) / 2.0)
     first = np.maximum.accumulate(first - steps).clip(1, len(distinct) - count) + steps
-    none = np.empty(0, np.bool_)
     return (
-        (answers.take(times < begin, none), answers.take((times >= begin) & (times < end), none))
+        (_taken(answers, times < begin), _taken(answers, (times >= begin) & (times < end)))
         for begin, end in pairwise([*distinct[first], np.inf])
     )
 
@@ -84,5 +87,8 @@ def _shuffled_places(user: Integers, random: np.random.Generator) -> Integers:
 
 
 def _split(answers: Answers, held: Flags) -> Split:
-    pairs, sets = np.split(held, [len(answers.pairs)])
-    return answers.take(~pairs, ~sets), answers.take(pairs, sets)
+    return _taken(answers, ~held), _taken(answers, held)
+
+
+def _taken(answers: Answers, chosen: Flags) -> Answers:
+    return answers.take(*np.split(chosen, [len(answers.pairs)]))

@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from druthers.core.answers import Pairs
+from druthers.core.answers import Answers
 from druthers.core.arrays import Flags, Floats, Integers
 
 _RECENT = 100  # of an item's absences, which set the rhythm
@@ -26,17 +26,18 @@ class Activity(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Appearances:
+class Timeline:
     times: Floats  # distinct, ascending
     answered: Floats  # how many answers there had been by each
     keys: Integers  # item × len(times) + the place of the time; distinct, ascending
     items: int
 
     @classmethod
-    def of(cls, pairs: Pairs, column: int, items: int) -> Self:
-        times, place = np.unique(pairs.situation[:, column], return_inverse=True)
-        keys = np.sort(np.array([pairs.a, pairs.b], np.int64) * len(times) + place, axis=None)
-        answered = np.bincount(place, pairs.count).cumsum()
+    def of(cls, answers: Answers, column: int) -> Self:
+        seen, items = answers.appearances(), len(answers.items)
+        times, place = np.unique(seen.situation[:, column], return_inverse=True)
+        keys = np.sort(seen.item.astype(np.int64) * len(times) + place)
+        answered = np.bincount(place, seen.share).cumsum().round()
         return cls(times, answered, keys[np.diff(keys, prepend=-1) > 0], items)
 
     def at(self, time: float) -> Activity:

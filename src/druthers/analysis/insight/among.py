@@ -1,12 +1,9 @@
 """Beliefs about some of the items, so that any analysis can leave the others out."""
 
-from typing import Self
-
 import numpy as np
 
-from druthers.core.answers import Answers
 from druthers.core.arrays import Floats, Integers
-from druthers.core.posterior import Arrays, Posterior
+from druthers.core.posterior import Posterior
 
 
 class _Among(Posterior):
@@ -23,13 +20,6 @@ class _Among(Posterior):
     def factored(self, user: int) -> tuple[Floats, Floats]:
         mean, root = self._whole.factored(user)
         return mean[self._items], root[self._items]
-
-    def to_arrays(self, with_people: bool) -> Arrays:
-        raise TypeError("only the whole posterior is saved")
-
-    @classmethod
-    def from_arrays(cls, arrays: Arrays, answers: Answers) -> Self:
-        raise TypeError("only the whole posterior is saved")
 
 
 def among(posterior: Posterior, items: Integers) -> Posterior:

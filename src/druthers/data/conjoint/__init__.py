@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from druthers.core.answers import Answers, Sets
-from druthers.core.arrays import Flags, Integers, owners, starts
+from druthers.core.arrays import Flags, Integers, owners
 from druthers.core.errors import InputError
 from druthers.core.profiles import Profiles
 from druthers.core.wording import counted, some
@@ -26,6 +26,7 @@ from druthers.data.conjoint.shown import (
     questions_of,
     refuse_repeated_names,
     squeezed,
+    using,
     varies,
 )
 from druthers.data.indexing import Part
@@ -84,11 +85,10 @@ def _lacks_design(table: Table) -> bool:
 
 def read(study: Study, options: ReadOptions, notes: list[str]) -> Part:
     """Rows whose `item` is a place in the part's profiles, where a copy has a place of its own."""
-    if options.covariates:
-        raise InputError(
-            f"{study.table.source}: only pairs have covariates. Leave out --covariate NAME."
-        )
     table = selecting.with_users(qualifiers.without_excluded(study.table, options, notes))
+    others = [*options.covariates, *(name for name, _ in options.situated())]
+    places = [table.position(name) for name in map(heading, others) if name in table.headings]
+    table = using(table, table.roles, places)  # so that none is taken for an attribute
     shown = attributes.with_names(study.unfold(_require_rows(table, notes), notes))
     table = _require_rows(shown.table, notes)
     question = questions_of(table)
@@ -158,7 +158,9 @@ def with_ties_apart(part: Part) -> list[Part]:
     tied = tied[np.argsort(table.numbers["question"][tied], kind="stable")]
     item, size = table.column("item"), len(tied) // 2
     ties = table.take(tied[::2]).with_columns(a=item.take(tied[::2]), b=item.take(tied[1::2]))
-    ties = ties.with_numbers(grade=np.zeros(size), covariates=np.empty((size, 0)))
+    covariates = table.numbers["covariates"]
+    leads = covariates[tied[::2]] - covariates[tied[1::2]]
+    ties = ties.with_numbers(grade=np.zeros(size), covariates=leads)
     of_pairs = replace(part.layout, pairs=True, sided=False)
     parts = [replace(part, layout=of_pairs, table=ties, offers_tie=True)]
     return parts if is_tie.all() else [*parts, replace(part, table=table.take(~is_tie))]
@@ -190,10 +192,8 @@ def with_profiles(answers: Answers, part: Part, notes: list[str]) -> tuple[Answe
         count = counted(len(np.unique(question[is_copy])) + (pairs.a == pairs.b).sum(), "question")
         pairs = pairs.take(pairs.a != pairs.b)
         notes.append(f"Identical profiles in one question count as one offer ({count}).")
-        start = starts(np.bincount(question[~is_copy], minlength=len(sets)))
-        steps = np.cumsum(np.diff(sets.group[~is_copy], prepend=0) != 0, dtype=np.int32)
-        group = steps - np.repeat(steps[start[:-1]], np.diff(start))
-        sets = Sets(sets.user, start, sets.item[~is_copy], group).take(group[start[1:] - 1] > 0)
+        sets = sets.keeping(~is_copy)
+        sets = sets.take(sets.says_something())
     profiles = part.profiles if len(used) == len(part.profiles) else part.profiles.take(used)
     answers = replace(answers, items=profiles.labels(), pairs=pairs, sets=sets, profiles=profiles)
     return answers, shown

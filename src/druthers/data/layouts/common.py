@@ -18,6 +18,8 @@ _WHO = ("user", "respondent", "participant", "person", "voter", "judge", "rater"
 USER = tuple(who + end for who in (*_WHO, "worker") for end in ("", "_id"))
 ITEM = ("item", "item_id", "itemid")
 QUESTION = ("question", "question_id")
+#: What a long table of sets may have besides its items and their marks.
+OF_SETS: Roles = {"question": QUESTION, "team": ("team", "team_id")}
 TIES = ("tie", "tied", "ties", "is_tie", "draw", "drawn", "draws", "is_draw")
 _ANY_LAYOUT: Roles = {"user": USER, "count": ("count",), "weight": ("weight",)}
 

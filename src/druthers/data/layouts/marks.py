@@ -17,7 +17,7 @@ from druthers.data.layouts.codes import (
     with_defaults,
     written_codes,
 )
-from druthers.data.layouts.common import ITEM, QUESTION, Layout, Roles
+from druthers.data.layouts.common import ITEM, OF_SETS, Layout, Roles
 from druthers.data.options import ReadOptions
 from druthers.data.table import Table
 
@@ -65,7 +65,7 @@ def _marks(table: Table, role: str, known: Mapping[str, float]) -> Floats:
 
 
 def _layout(name: str, marks: Roles) -> Layout:
-    return Layout(name, {"item": ITEM, **marks}, read, {"question": QUESTION}, pairs=False)
+    return Layout(name, {"item": ITEM, **marks}, read, OF_SETS, pairs=False)
 
 
 CHOICES = _layout("choices from sets", {"chosen": ("chosen",)})

@@ -4,7 +4,7 @@ import numpy as np
 
 from druthers.core.arrays import Floats
 from druthers.core.wording import counted_rows
-from druthers.data.layouts.common import ITEM, QUESTION, Layout
+from druthers.data.layouts.common import ITEM, OF_SETS, Layout
 from druthers.data.numbers import checked_numbers
 from druthers.data.options import ReadOptions
 from druthers.data.table import Table, combinations
@@ -48,6 +48,4 @@ def with_ranks(table: Table, ranks: Floats, options: ReadOptions, notes: list[st
     return table
 
 
-LAYOUT = Layout(
-    "rankings", {"item": ITEM, "rank": ("rank",)}, read, {"question": QUESTION}, pairs=False
-)
+LAYOUT = Layout("rankings", {"item": ITEM, "rank": ("rank",)}, read, OF_SETS, pairs=False)

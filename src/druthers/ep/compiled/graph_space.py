@@ -29,8 +29,6 @@ from druthers.ep.compiled.local import prior_mean, wants_block, write_curvature
 from druthers.ep.compiled.network import Network, analyse, elimination_order, factorise, solve
 from druthers.ep.compiled.sites import update_in_parallel
 
-_COPY_PRECISION = 2.0  # each shown item has noise of variance ½
-
 
 class _Graph(NamedTuple):
     """One user's nodes, in the network's order. The rows are the first edges."""
@@ -41,6 +39,12 @@ class _Graph(NamedTuple):
     mean: Floats
     loadings: Floats
     prior_log_determinant: float
+    copy_edge: Integers  # (latents,) that which ties a copy to its item, or -1
+
+
+@inlined
+def _copy_noise(prior: Prior, latent: int) -> float:
+    return float(prior.copy_noise[latent]) if prior.copy_noise.size else 0.5
 
 
 @routine
@@ -76,16 +80,19 @@ def _build(rows: Rows, prior: Prior, user: int) -> tuple[_Graph, Network]:
     for edge in range(size):
         first[edge] = node_of[rows.first[start + edge]]
         second[edge] = node_of[rows.second[start + edge]]
-    edges = size
+    edges, copy_edge = size, np.empty(node_of.size - slots, np.int64)
+    conductance, log_determinant, product = np.empty(size + nodes), 0.0, 1.0
     for local in range(slots, node_of.size):
+        copy_edge[local - slots] = -1
         if node_of[local] >= slots and rows.latent_slot[latent + local - slots] != THRESHOLD:
             first[edges], second[edges] = node_of[local], rows.latent_slot[latent + local - slots]
+            noise = _copy_noise(prior, latent + local - slots)
+            log_determinant, product = add_log(log_determinant, product, noise)
+            conductance[edges], copy_edge[local - slots] = 1.0 / noise, edges
             edges += 1
     place = elimination_order(nodes, first[:edges], second[:edges])
-    conductance = np.empty(edges)
     for edge in range(edges):
         first[edge], second[edge] = place[first[edge]], place[second[edge]]
-        conductance[edge] = _COPY_PRECISION
 
     ground, mean = np.zeros(nodes), np.zeros(nodes)  # `ground` holds variances at first
     loadings = np.zeros((padded(nodes) + LANES, prior.loadings.shape[1]))
@@ -95,18 +102,18 @@ def _build(rows: Rows, prior: Prior, user: int) -> tuple[_Graph, Network]:
         if source == THRESHOLD:
             ground[node] = prior.threshold_variance
         elif local >= slots and node_of[local] < slots:
-            ground[node] += 1.0 / _COPY_PRECISION
+            ground[node] += _copy_noise(prior, latent + local - slots)
         else:
             item = rows.slot_item[slot + source]
             mean[node] = prior_mean(prior, user, item)
             set_row(loadings, node, 1.0, prior.loadings, item)
             ground[node] = prior.residual[item] if local < slots else 0.0
-    log_determinant, product = -(edges - size) * np.log(_COPY_PRECISION), 1.0
     for node in range(nodes):
         if ground[node]:
             log_determinant, product = add_log(log_determinant, product, ground[node])
             ground[node] = 1.0 / ground[node]
-    graph = _Graph(place, ground, conductance, mean, loadings, log_determinant + np.log(product))
+    log_determinant += np.log(product)
+    graph = _Graph(place, ground, conductance[:edges], mean, loadings, log_determinant, copy_edge)
     return graph, analyse(nodes, first[:edges], second[:edges])
 
 
@@ -217,7 +224,14 @@ def _solve_user(
         summary.log_evidence[user] = constants + value - 0.5 * log_determinant
         if done:
             break
-
+    latent = rows.latent_start[user]
+    copies = min(graph.copy_edge.size, summary.copy_curvature.size)
+    for copy in range(copies):
+        edge = graph.copy_edge[copy]
+        if edge >= 0:
+            i, j, tie = network.first[edge], network.second[edge], graph.conductance[edge]
+            variance = edge_variance[edge] + _dot_differences(spread, response, i, j)
+            summary.copy_curvature[latent + copy] = tie * max(1.0 - tie * variance, 0.0)
     curved = spread
     multiply(stiffness, factor_covariance, curved)
     for local in range(nodes):
@@ -231,6 +245,10 @@ def _solve_user(
             set_row(summary.curved_loadings, slot + local, 1.0, curved, node)
         else:  # both are zero at a copy, which has no ground
             summary.threshold_slope[user] += 0.5 * (slope**2 - curvature) * prior.threshold_variance
+    for local in range(copies):
+        source = rows.latent_slot[latent + local]
+        if graph.copy_edge[local] < 0 and source != THRESHOLD:  # it shares its item's node
+            summary.copy_curvature[latent + local] = summary.curvature[slot + source]
     if summary.information.size or wants_block(summary, user):
         whole = _whole_curvature(graph, network, slots, stiffness, curved)
         write_curvature(rows, summary, user, whole)

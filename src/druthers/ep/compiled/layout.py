@@ -51,6 +51,8 @@ class Prior(NamedTuple):
     factor_mean: Floats  # (users, rank), or empty
     bounds: Floats  # (levels, 2)
     offset: Floats  # (rows,), or empty
+    noise: Floats  # (rows,) the variance of a pair's; empty for 1
+    copy_noise: Floats  # (latents,) of a copy's; empty for ½
     threshold_variance: float
 
 
@@ -76,6 +78,8 @@ class Summary(NamedTuple):
     curved_loadings: Floats  # (slots, rank) G @ loadings
     cavity_mean: Floats  # (rows,) optional, without the offset
     cavity_variance: Floats  # (rows,) optional
+    force: Floats  # (rows,) optional, g in the row's offset, for one of its repeats
+    copy_curvature: Floats  # (latents,) optional, diag G in a copy's own offset
     information: Floats  # (items, items) optional, the lower half of the weighted sum of G
     blocks: Floats  # optional, each user's G, flat
     block_start: Integers  # (users + 1,); a user whose block is empty is skipped

@@ -22,7 +22,7 @@ from druthers.ep.compiled.lanes import view
 from druthers.ep.compiled.layout import Effort, Prior, Rows, Sites, Summary
 from druthers.ep.compiled.local import longest, matrices, prior_mean, wants_block, write_curvature
 from druthers.ep.compiled.panels import PANEL, add_updates, catch_up, fill_upper_tiles, take_rows
-from druthers.ep.compiled.sites import MIN_PRECISION, tilt_row
+from druthers.ep.compiled.sites import MIN_PRECISION, pair_noise, tilt_row
 
 # Lines of the `vectors` workspace.
 _PRIOR_MEAN, _TARGET, _NOISE, _GAP, _PULL = range(5)
@@ -79,7 +79,8 @@ def _sweep(
         cavity_mean = vectors[_TARGET, i] - miss
         if summary.cavity_mean.size:
             summary.cavity_mean[row], summary.cavity_variance[row] = cavity_mean, cavity_variance
-        log_mass, slope, curvature = tilt_row(rows, prior, row, cavity_mean, cavity_variance + 1.0)
+        noisy = cavity_variance + pair_noise(prior, row)
+        log_mass, slope, curvature = tilt_row(rows, prior, row, cavity_mean, noisy)
         if moving:
             new_total = 1.0 / curvature
             pull = slope - vectors[_PULL, i]
@@ -122,6 +123,8 @@ def _summarise(
         add_row(by_slot, rows.second[start + i], -1.0, inverse, i)
     for i in range(size):
         first, second = rows.first[start + i], rows.second[start + i]
+        if summary.force.size:
+            summary.force[start + i] = vectors[_PULL, i]
         summary.slope[slot + first] += vectors[_PULL, i]
         summary.slope[slot + second] -= vectors[_PULL, i]
         summary.curvature[slot + first] += by_slot[first, i]

@@ -8,7 +8,7 @@ import numpy as np
 from druthers.core.arrays import Floats
 from druthers.ep.compiled.jit import inlined, lean_kernel
 from druthers.ep.compiled.layout import Prior, Rows, Summary
-from druthers.ep.compiled.sites import standard_interval
+from druthers.ep.compiled.sites import pair_noise, standard_interval
 
 
 class Responses(NamedTuple):
@@ -65,7 +65,10 @@ def add_responses(
         for row in range(rows.row_start[user], rows.row_start[user + 1]):
             weight, level = rows.count[row] * rows.weight[user], rows.level[row]
             cavity = summary.cavity_variance[row]
-            scale = 1.0 / math.sqrt(cavity + (rows.first[row] < slots))
+            is_pair = rows.first[row] < slots
+            noise = pair_noise(prior, row) if is_pair else 0.0
+            scale = 1.0 / math.sqrt(cavity + noise)
+            cavity += max(noise - 1.0, 0.0)
             mean = summary.cavity_mean[row] + (prior.offset[row] if prior.offset.size else 0.0)
             low = (prior.bounds[level, 0] - mean) * scale
             high = (prior.bounds[level, 1] - mean) * scale

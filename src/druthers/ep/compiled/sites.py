@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy.special import log_ndtr
 
-from druthers.core.arrays import Floats
+from druthers.core.arrays import Floats, Integers
 from druthers.ep.compiled.dense import add_log
 from druthers.ep.compiled.jit import inlined, lean, lean_kernel
 from druthers.ep.compiled.layout import Effort, Prior, Rows, Sites, Summary
@@ -101,6 +101,11 @@ def tilt_row(
 
 
 @inlined
+def pair_noise(prior: Prior, row: int) -> float:
+    return float(prior.noise[row]) if prior.noise.size else 1.0
+
+
+@inlined
 def _jaakkola(mean: float, variance: float) -> tuple[float, float]:
     """The precision and constant of the logistic bound that is tightest for this marginal."""
     touch = max(math.sqrt(mean * mean + variance), 1e-6)
@@ -139,12 +144,13 @@ def update_in_parallel(
         count = rows.count[row]
         if summary.cavity_mean.size:
             summary.cavity_mean[row], summary.cavity_variance[row] = cavity_mean, cavity_variance
+            summary.force[row] = shift - precision * mean
         if effort.logistic:
             new_precision, constant = _jaakkola(mean, variance)
             new_shift = 0.5
         else:
             # Latents carry their question's noise themselves.
-            noise = 1.0 if rows.first[row] < slots else 0.0
+            noise = pair_noise(prior, row) if rows.first[row] < slots else 0.0
             log_mass, slope, curvature = tilt_row(
                 rows, prior, row, cavity_mean, cavity_variance + noise
             )
@@ -174,6 +180,22 @@ def update_in_parallel(
     summary.change[user] = change / slots
     constants -= 0.5 * (log_kept + math.log(all_kept))
     return constants, summary.change[user] <= effort.tolerance or sweep + 1 >= effort.sweeps
+
+
+@lean_kernel
+def solve_alone(
+    rows: Rows, sites: Sites, prior: Prior, effort: Effort, summary: Summary, users: Integers
+) -> None:
+    """For pairs that share nothing but their offsets, which is exact in one sweep."""
+    for position in range(users.size):
+        user = users[position]
+        for row in range(rows.row_start[user], rows.row_start[user + 1]):
+            log_mass, slope, curvature = tilt_row(rows, prior, row, 0.0, pair_noise(prior, row))
+            sites.precision[row], sites.shift[row] = curvature, slope
+            summary.log_evidence[user] += rows.count[row] * log_mass
+            if summary.cavity_mean.size:
+                summary.cavity_mean[row] = summary.cavity_variance[row] = 0.0
+                summary.force[row] = slope
 
 
 @lean_kernel

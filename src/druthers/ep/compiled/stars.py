@@ -19,14 +19,14 @@ _line = stack_of(64)  # the most columns, and the bits in an integer
 _SIGNS = 1.0 - 2.0 * ((np.arange(2**LANES)[:, None] >> np.arange(LANES)) & 1)
 
 
-class Stars(NamedTuple):
+class Arms(NamedTuple):
     start: Integers  # (stars + 1,)
     item: Integers  # (arms,)
     conductance: Floats  # (arms,)
 
 
 @lean
-def _spread(stars: Stars, star: int, centre: Floats, out: Floats) -> None:
+def _spread(stars: Arms, star: int, centre: Floats, out: Floats) -> None:
     """Take what the centre has received off its items, in proportion to their conductances."""
     begin, end = stars.start[star], stars.start[star + 1]
     total = 1e-300
@@ -38,18 +38,20 @@ def _spread(stars: Stars, star: int, centre: Floats, out: Floats) -> None:
 
 
 @lean_kernel
-def add_couplings(stars: Stars, columns: Floats, out: Floats) -> None:
-    """out -= Σ cc'/Σc @ columns. Both are (items, a padded width up to 64)."""
+def add_product(stars: Arms, columns: Floats, out: Floats) -> None:
+    """out += Σ (diag(c) - cc'/Σc) @ columns. Both are (items, a padded width up to 64)."""
     centre = _line(1, out.shape[1])
     for star in range(stars.start.size - 1):
         clear(centre)
         for arm in range(stars.start[star], stars.start[star + 1]):
-            add_row(centre, 0, stars.conductance[arm], columns, stars.item[arm])
+            item = stars.item[arm]
+            add_row(centre, 0, stars.conductance[arm], columns, item)
+            add_row(out, item, stars.conductance[arm], columns, item)
         _spread(stars, star, centre, out)
 
 
 @lean_kernel
-def add_noise(stars: Stars, bits: Integers, out: Floats) -> None:
+def add_noise(stars: Arms, bits: Integers, out: Floats) -> None:
     """Add to each column of `out` a draw whose covariance is the stars' precision.
 
     Each arm is pushed by a random sign, which for column k is bit k of its entry in `bits`.

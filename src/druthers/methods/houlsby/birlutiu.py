@@ -6,11 +6,11 @@ It is NPCA, started from the kernel on item features and stopped early.
 from dataclasses import dataclass
 
 from druthers.core.posterior import Fit
+from druthers.core.problem import Problem
 from druthers.ep import Threads
 from druthers.methods.khan.e_step import centred
 from druthers.methods.khan.em import Estimation, check_size, item_kernel
 from druthers.methods.khan.m_steps import full_step
-from druthers.methods.problem import Problem
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,10 @@ from druthers.core.errors import InputError
 from druthers.core.kernels import kernel_matrix
 from druthers.core.linalg import invert, mirror
 from druthers.core.posterior import Fit
+from druthers.core.problem import Problem
 from druthers.ep.threads import Threads
 from druthers.methods.houlsby.bonilla_posterior import Joint, JointPosterior
 from druthers.methods.houlsby.length_scales import LengthScale, fit_tuned
-from druthers.methods.problem import Problem
 from druthers.methods.wins import Wins, checked_wins, matched_likelihood, notes_on, probit_site
 
 #: The most people, the most items, and the most (person, item) combinations in the answers.

@@ -9,12 +9,12 @@ from druthers.core.arrays import Floats
 from druthers.core.errors import InputError
 from druthers.core.kernels import kernel_for
 from druthers.core.posterior import Fit
+from druthers.core.problem import Problem
 from druthers.ep.threads import Threads
 from druthers.methods.houlsby.collab_inference import Collaboration
 from druthers.methods.houlsby.collab_posterior import BilinearPosterior, Weights, population_of
 from druthers.methods.houlsby.fitc import Basis
 from druthers.methods.houlsby.length_scales import LengthScale, fit_tuned
-from druthers.methods.problem import Problem
 from druthers.methods.wins import Wins, checked_wins, matched_likelihood, notes_on
 
 #: Beyond this many points, a GP prior is replaced by FITC with the paper's pseudo-inputs.

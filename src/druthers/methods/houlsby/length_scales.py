@@ -7,7 +7,7 @@ from typing import Literal
 
 from druthers.core.kernels import median_distance
 from druthers.core.posterior import Fit
-from druthers.methods.problem import Problem
+from druthers.core.problem import Problem
 
 #: A number; None for the median distance; or the one that makes the answers most probable.
 LengthScale = float | Literal["evidence"] | None

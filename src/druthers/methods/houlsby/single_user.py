@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from druthers.core.posterior import Fit
+from druthers.core.problem import Problem
 from druthers.ep import Threads
 from druthers.methods.khan.e_step import centred
 from druthers.methods.khan.em import Estimation, item_kernel
 from druthers.methods.khan.m_steps import FactorStep, full_step
-from druthers.methods.problem import Problem
 
 # Without a kernel, the population keeps this many directions of its covariance and the average of
 # the rest, so that it needs no items × items matrix.

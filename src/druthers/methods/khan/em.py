@@ -11,11 +11,11 @@ from druthers.core.errors import InputError
 from druthers.core.kernels import kernel_matrix
 from druthers.core.likelihoods import TIE_LEVEL, Likelihood
 from druthers.core.posterior import Fit
+from druthers.core.problem import Problem
 from druthers.ep import Effort, Prior, Shard, Threads
 from druthers.ep.posterior import People, PersonalPosterior
 from druthers.methods.khan.e_step import Moments, expect, fit_sites, mean_root, suited_to
 from druthers.methods.khan.thinning import as_forced_choices, sample_pairs
-from druthers.methods.problem import Problem
 from druthers.methods.wins import matched_likelihood, notes_on, require_a_win
 
 MStep = Callable[[Prior, Moments], Prior]

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 from druthers.core.errors import InputError
 from druthers.core.posterior import Fit
+from druthers.core.problem import Problem
 from druthers.ep import Threads
 from druthers.methods.khan.e_step import centred
 from druthers.methods.khan.em import Estimation, Watch, item_kernel
 from druthers.methods.khan.m_steps import FactorStep
-from druthers.methods.problem import Problem
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from druthers.core.posterior import Fit
+from druthers.core.problem import Problem
 from druthers.ep import Threads
 from druthers.methods.khan.e_step import centred
 from druthers.methods.khan.em import Estimation, Watch, check_size
 from druthers.methods.khan.m_steps import full_step
-from druthers.methods.problem import Problem
 
 
 @dataclass(frozen=True)

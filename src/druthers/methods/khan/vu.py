@@ -6,12 +6,12 @@ import numpy as np
 
 from druthers.core.arrays import NO_MATRIX
 from druthers.core.posterior import Fit
+from druthers.core.problem import Problem
 from druthers.ep import Prior, Shard, Threads
 from druthers.methods.khan.coupled_step import coupled_step
 from druthers.methods.khan.e_step import centred, fit_sites
 from druthers.methods.khan.em import EACH_PASS, Estimation, Watch
 from druthers.methods.khan.m_steps import FactorStep
-from druthers.methods.problem import Problem
 
 # The engine inverts Σ, which VV' alone leaves singular. The noise's variance is 3.3.
 _RESIDUAL = 1e-6

@@ -1,0 +1,50 @@
+"""In a conjoint study, μ is the mean coefficients. A number bends only as far as the evidence asks."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from druthers.core import limits
+from druthers.core.arrays import Floats
+from druthers.core.coding import Coding
+from druthers.core.errors import InputError
+from druthers.model.basis import KernelPull
+from druthers.model.constants import Constants
+from druthers.model.optimiser import Directions, Parameters, variance_direction
+from druthers.model.priors import Given, Independent
+
+
+class Attributes:
+    def __init__(self, coding: Coding, constants: Constants) -> None:
+        self.coding, self.constants, self.size = coding, constants, len(coding.owner)
+        remedy = "Leave out attributes, or merge their rare levels."
+        limits.check(self.size, limits.PART_WORTHS, "part-worths", "The study", remedy)
+        if not self.size:
+            raise InputError("No attribute has two levels. Give profiles that differ.")
+        #: (coefficients,) each attribute is one block, and its bends are another.
+        self.block = np.unique(2 * coding.owner + coding.is_bend, return_inverse=True)[1]
+
+    def start(self) -> Parameters:
+        return {"bends": np.full(self.block.max() + 1, np.log(self.constants.bend_variance))}
+
+    def at(self, parameters: Parameters, scale: float) -> "Coefficients":
+        bends, straight = np.exp(parameters["bends"])[self.block], self.constants.vague_width**2
+        variance = scale**2 * np.where(self.coding.is_bend, bends, straight)
+        return Coefficients(variance, self, parameters["bends"])
+
+
+@dataclass(frozen=True)
+class Coefficients(Independent):
+    basis: Attributes
+    log_bends: Floats
+
+    def assessed(
+        self, mean: Floats, curvature: Floats, of_tastes: KernelPull
+    ) -> tuple[Given, Directions]:
+        given, basis, constants = self.given(curvature), self.basis, self.basis.constants
+        fit, freedom = (
+            np.bincount(basis.block, basis.coding.is_bend * each).astype(np.float64)
+            for each in (mean**2 / self.variance, curvature * given.variance())
+        )
+        typical, width = np.log(constants.bend_variance), constants.vague_width
+        return given, {"bends": variance_direction(self.log_bends, fit, freedom, typical, width)}

@@ -1,0 +1,145 @@
+"""Sparse stand-ins for θ's curvature Σ Z'GZ, which stay where the people are.
+
+The slope g is always exact, so they change only steps and widths.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, Self
+
+import numpy as np
+from scipy import sparse
+
+from druthers.core.arrays import Floats, Integers
+from druthers.model.lines import scaled
+
+
+class Curvature(Protocol):
+    def __len__(self) -> int:
+        """How many independent measurements it is the sum of."""
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Sequence[Self]:
+        """As many of them as are quickest to add up."""
+
+    def times(self, columns: Floats) -> Floats: ...
+
+    def noise(self, bits: Integers, count: int) -> Floats:
+        """Draws with this covariance. In draw k, a measurement's sign is bit k of its number."""
+
+
+@dataclass(frozen=True)
+class Stars:
+    """When θ is just μ: each group of items that one person's answers connect is a star.
+
+    That keeps G's diagonal, and its blindness to each group's level.
+    """
+
+    conductance: sparse.csr_array  # (groups, items), from each one's centre
+
+    def __len__(self) -> int:
+        return int(self.conductance.nnz)
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Sequence[Self]:
+        matrix = sparse.csr_array(sparse.vstack([part.conductance for part in parts]))
+        # The kernels take these as they are, and many times over.
+        matrix.indptr, matrix.indices = matrix.indptr.astype(int), matrix.indices.astype(int)
+        return [cls(matrix)]
+
+    def _arms(self) -> Any:
+        from druthers.ep.compiled.stars import Arms
+
+        return Arms(self.conductance.indptr, self.conductance.indices, self.conductance.data)
+
+    def times(self, columns: Floats) -> Floats:
+        from druthers.ep.compiled.stars import add_product
+
+        image = np.zeros(columns.shape)
+        add_product(self._arms(), np.array(columns, order="C"), image)
+        return image
+
+    def noise(self, bits: Integers, count: int) -> Floats:
+        from druthers.ep.compiled.stars import add_noise
+
+        noise = np.zeros((self.conductance.shape[1], count))
+        add_noise(self._arms(), bits, noise)
+        return noise
+
+
+@dataclass(frozen=True)
+class LineCurvature:
+    """T'(diag precision - C'C)T, where Tθ is each line less what its person's tastes take up."""
+
+    design: sparse.csr_array  # (members, effects)
+    sums: sparse.csr_array  # (lines, members)
+    #: (units, members) to their means, and (lines, units) to what is taken off.
+    personal: tuple[sparse.csr_array, sparse.csr_array] | None
+    precision: Floats
+    levels: sparse.csr_array  # C, (sets, lines)
+
+    def __len__(self) -> int:
+        return len(self.precision)
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Sequence[Self]:
+        return parts
+
+    def _gathered(self, forces: Floats) -> Floats:
+        """T' times"""
+        of_members = self.sums.T @ forces
+        if self.personal:
+            of_members -= self.personal[0].T @ (self.personal[1].T @ forces)
+        return np.asarray(self.design.T @ of_members)
+
+    def times(self, columns: Floats) -> Floats:
+        members = self.design @ columns
+        lines = self.sums @ members
+        if self.personal:
+            lines -= self.personal[1] @ (self.personal[0] @ members)
+        forces = self.precision[:, None] * lines
+        if self.levels.nnz:
+            forces -= self.levels.T @ (self.levels @ lines)
+        return self._gathered(forces)
+
+    def noise(self, bits: Integers, count: int) -> Floats:
+        signs = 1.0 - 2.0 * (bits[:, None] >> np.arange(count) & 1)
+        root = np.sqrt(self.precision)[:, None] + 1e-100
+        return self._gathered(root * signs - self.levels.T @ (self.levels @ (signs / root)))
+
+    def matrix(self) -> Floats:
+        lines = self.sums @ self.design
+        spread = sparse.eye_array(lines.shape[1], format="csr")
+        if self.personal:  # T = lines @ spread, of which only the factors are sparse
+            lines = sparse.hstack([lines, self.personal[1]], format="csr")
+            spread = sparse.vstack([spread, -self.personal[0] @ self.design], format="csr")
+        whole = spread.T @ (lines.T @ scaled(lines, self.precision) @ spread)
+        levels = self.levels @ lines @ spread
+        return np.asarray((whole - levels.T @ levels).toarray())
+
+
+@dataclass(frozen=True)
+class Curvatures:
+    """Those of consecutive shards."""
+
+    parts: Sequence[Curvature]
+    first: int = 0  # the number of their first measurement, among everyone's
+
+    def __sizeof__(self) -> int:
+        return 32 * len(self)
+
+    def __len__(self) -> int:
+        return sum(map(len, self.parts))
+
+    def sum(self, method: str, *arguments: Any) -> Floats:
+        """Of `times` or `matrix`; or of `noise`, given a generator's state and the count."""
+        if method == "noise":  # each measurement takes one number, however they are split
+            stream = np.random.PCG64()
+            stream.state, count = arguments
+            random = np.random.Generator(stream.advance(self.first))
+            each = (
+                part.noise(random.integers(2**40, size=len(part)), count) for part in self.parts
+            )
+        else:
+            each = (getattr(part, method)(*arguments) for part in self.parts)
+        return np.asarray(sum(each, next(each)))

@@ -1,0 +1,158 @@
+"""The fit of the one model: `hierarchical`, and `pooled`, in which people do not differ."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from druthers.core.arrays import Floats
+from druthers.core.coding import Coding
+from druthers.core.likelihoods import Likelihood
+from druthers.core.posterior import Fit
+from druthers.core.problem import Problem
+from druthers.core.situations import unspecified
+from druthers.ep import Threads
+from druthers.ep.posterior import PersonalPosterior
+from druthers.model.backend import Backend, LocalBackend, Remote
+from druthers.model.basis import Basis
+from druthers.model.basis.attributes import Attributes
+from druthers.model.basis.content import content_basis, content_shares
+from druthers.model.basis.features import Items
+from druthers.model.constants import DEFAULTS, Constants
+from druthers.model.data_summary import DataSummary
+from druthers.model.field import Field, Fitted, Met
+from druthers.model.learner import Ascent, Learner, Pass
+from druthers.model.people import Plan, ShardState
+from druthers.model.posterior import Situated
+from druthers.model.start import warm_start
+from druthers.model.tastes import Means, Tastes
+from druthers.model.tastes.covariance import Covariance
+from druthers.model.tastes.factors import Factors
+from druthers.model.tastes.nobody import Nobody
+from druthers.model.term_scales import scales_of
+from druthers.model.terms import Census, Term, terms_for
+from druthers.model.terms.term import Learned
+from druthers.model.uncertainty import shared_root
+
+
+def fit(
+    problem: Problem,
+    remote: Remote | None = None,
+    constants: Constants = DEFAULTS,
+    pooled: bool = False,
+) -> Fit:
+    """With `remote`, the problem's answers need hold only labels."""
+    answers = problem.answers
+    summary = remote.summary if remote else DataSummary.of(answers)
+    basis, tastes = _parts(problem, summary, constants, pooled or summary.people == 1)
+    coding = basis.coding if isinstance(basis, Attributes) else None
+    sizes = tastes.is_personal, tastes.factors, tastes.rank
+    plan = Plan(basis.size, summary.sided, summary.thresholds > 0, *sizes, coding)
+    with Threads(problem.threads) as threads:
+        backend = _backend(problem, remote, tastes, plan, threads)
+        each = partial(backend.map, ShardState.count)
+        census = Census(each, answers.circumstances, basis.size, summary.sided, summary.teams)
+        terms = terms_for(census)
+        if terms or summary.teams or not tastes.is_personal:  # else people's sums are all of θ
+            list(backend.map(ShardState.adopt, terms))
+        learner = Learner(summary, basis, tastes, terms, constants)
+        ascent = Ascent(problem, learner, backend)
+        start = warm_start(learner, problem.start.learned if problem.start else {})
+        last = ascent.run(start or tastes.started(learner.start(), backend, ascent), ascent.left)
+
+        root, likelihood = shared_root(learner, last, backend, problem.seed, threads)
+        table = np.column_stack([last.point.mean[: len(root)], root])
+        field, means = None, Means(table, table)
+        if answers.circumstances or summary.teams or terms:
+            field = _field(learner, last, census, table, likelihood)
+            overall = field.worths(np.arange(basis.size), unspecified(len(answers.circumstances)))
+            means = Means(field.counted, np.column_stack(overall[:2]))
+        posterior, counted = tastes.posterior(last, backend, likelihood, means)
+        if field is not None:
+            posterior = Situated.overall(posterior, replace(field, counted=counted), answers)
+        notes = _notes(problem, summary, census, terms, pooled)
+    shares = content_shares(problem, last.parameters)
+    return Fit(posterior, float(last.log_evidence), last.converged, ascent.passes, notes, shares)
+
+
+def fit_pooled(problem: Problem) -> Fit:
+    evenly = replace(problem.answers, weight=np.ones_like(problem.answers.weight))
+    found = fit(replace(problem, answers=evenly), pooled=True)
+    if np.ptp(problem.answers.weight):
+        note = "Pooling counts every answer once, so the weights were not used."
+        return replace(found, notes=(*found.notes, note))
+    return found
+
+
+def _parts(
+    problem: Problem, summary: DataSummary, constants: Constants, is_one: bool
+) -> tuple[Basis, Tastes]:
+    answers, features = problem.answers, problem.user_features
+    if answers.profiles is not None:
+        attributes = Attributes(Coding.of(answers.profiles), constants)
+        return attributes, Covariance(answers, summary.weight, attributes, features, is_one)
+    items = Items(problem.item_features, constants, content_basis(problem))
+    return items, Nobody() if is_one else Factors(summary, items, features)
+
+
+def _backend(
+    problem: Problem, remote: Remote | None, tastes: Tastes, plan: Plan, threads: Threads
+) -> Backend:
+    if remote:
+        return remote.backend(tastes.features, plan)
+    earlier = problem.start and problem.start.steady
+    shard = earlier.shard if isinstance(earlier, PersonalPosterior) and tastes.factors else None
+    return LocalBackend(problem.answers, tastes.features, plan, threads, shard)
+
+
+def _field(
+    learner: Learner, last: Pass, census: Census, table: Floats, likelihood: Likelihood
+) -> Field:
+    point, shared, items, fitted = last.point, last.shared, learner.basis.size, []
+    levels = table[:items].copy()
+    for block, climb in zip(shared.itemwise.blocks, shared.climbs, strict=True):
+        own = table[block.span]
+        if block.term.is_noise:
+            own = np.column_stack(
+                [point.mean[block.span], np.sqrt(shared.variance[block.span].clip(0.0))]
+            )
+        elif (averages := block.averages()) is not None:
+            levels[:, 1:] += averages @ own[:, 1:]
+        deviations = np.sqrt(np.linalg.inv(climb.information).diagonal())
+        learned = Learned(
+            scales_of(block.term, point.parameters), deviations, own.astype(np.float32)
+        )
+        fitted.append(
+            Fitted(block.term, learned, point.broadcast.effects.as_noise[block.span.start])
+        )
+    met = {at: Met(*census.cells(at), census.questions(at)) for at in census.columns("context")}
+    side = np.zeros(table.shape[1])
+    if likelihood.side_bias:
+        side[: 1 + likelihood.effect_root.shape[1]] = (
+            likelihood.effects[-1],
+            *likelihood.effect_root[-1],
+        )
+    new_variance = float(point.steady.given(np.zeros(items)).variance().mean())
+    return Field(tuple(fitted), met, table[:items].copy(), levels, new_variance, census.ends, side)
+
+
+def _notes(
+    problem: Problem, summary: DataSummary, census: Census, terms: tuple[Term, ...], pooled: bool
+) -> tuple[str, ...]:
+    notes = []
+    if summary.people == 1 and not pooled and not census.circumstances and not summary.teams:
+        notes.append(
+            "All answers are one person's, so the ranking is theirs and no variety is modelled."
+        )
+    for column, own in enumerate(census.circumstances):
+        if all(term.column != column for term in terms):
+            notes.append(_IDLE[own.role].format(name=own.name))
+    return tuple(notes)
+
+
+_IDLE = {
+    "cluster": "No item is in two answers with the same {name}, or none has another. So they are "
+    "independent.",
+    "time": "All answers are from one time, so no change is modelled.",
+    "context": "All answers have the same {name}, so it changes nothing.",
+}

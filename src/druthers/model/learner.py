@@ -1,0 +1,276 @@
+"""The one learner: from parameters to what people are sent, and from their sums to a step."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from druthers.core.arrays import Floats, starts
+from druthers.core.errors import FitError
+from druthers.core.linalg import FEW_ITEMS
+from druthers.core.problem import Problem
+from druthers.model.backend import Backend
+from druthers.model.basis import Basis
+from druthers.model.constants import Constants
+from druthers.model.data_summary import DataSummary
+from druthers.model.exchange import Effects
+from druthers.model.optimiser import Assessment, Direction, Parameters, State, has_converged, step
+from druthers.model.people import Broadcast, ShardState, Totals
+from druthers.model.priors import Given
+from druthers.model.scales import Scales
+from druthers.model.shared import Block, Itemwise
+from druthers.model.solvers import Dense, Joined, Sparse
+from druthers.model.tastes import Assessed, Tastes
+from druthers.model.term_scales import Climb, climbed, first_scales, scales_of, stray_direction
+from druthers.model.terms import Term
+
+MOST_PASSES = 300
+_STEP_ERROR = 0.1  # the share that a step's solve may leave; the next pass goes on from there
+
+
+@dataclass(frozen=True)
+class Point:
+    """The model at one value of its parameters."""
+
+    parameters: Parameters
+    scale: float
+    steady: Any  # μ's prior, a `Steady`
+    prior: Joined  # θ's
+    broadcast: Broadcast
+
+    @property
+    def spread(self) -> Any:
+        return self.broadcast.spread
+
+    @property
+    def mean(self) -> Floats:
+        return self.broadcast.effects.mean
+
+    @property
+    def steady_mean(self) -> Floats:
+        return self.mean[self.prior.spans[0]]
+
+
+@dataclass(frozen=True)
+class Shared:
+    """θ's posterior at one pass, item by item."""
+
+    said: Assessed
+    itemwise: Itemwise
+    variance: Floats  # (effects,)
+    climbs: list[Climb]  # of each term
+
+
+@dataclass(frozen=True)
+class Pass:
+    point: Point
+    totals: Totals
+    shared: Shared
+    log_evidence: float
+    parameters: Parameters  # the point's, with those that the pass assigned
+    converged: bool
+
+
+class Learner:
+    """The parameter `shared` is θ: μ in units of the scale, and then each term's effects."""
+
+    def __init__(
+        self,
+        summary: DataSummary,
+        basis: Basis,
+        tastes: Tastes,
+        terms: tuple[Term, ...],
+        constants: Constants,
+    ) -> None:
+        self.summary, self.basis, self.tastes, self.terms = summary, basis, tastes, terms
+        self.constants, self.scales = constants, Scales(summary, constants)
+        edges = starts(np.array([basis.size, *(term.size for term in terms)])).tolist()
+        self.spans, self.size = [slice(*ends) for ends in pairwise(edges)], edges[-1]
+
+    def start(self) -> Parameters:
+        start = self.scales.start() | self.basis.start() | self.tastes.start()
+        for term in self.terms:
+            start |= first_scales(term)
+        for name in ("shared", "shared_variance", "with_level"):
+            start[name] = np.zeros(self.size)
+        for name in ("level_variance", "level_precision"):
+            start[name] = np.zeros(self.basis.size)
+        counts = {
+            "noise_shares": np.zeros(len(self.terms)),
+            "answers": np.array(self.summary.answers),
+        }
+        return start | counts
+
+    def at(self, x: Parameters) -> Point:
+        scale, items = float(np.exp(x["scale"])), self.basis.size
+        steady, scales = self.basis.at(x, scale), [scales_of(term, x) for term in self.terms]
+        priors = [term.prior(own) for term, own in zip(self.terms, scales, strict=True)]
+        as_noise = x["noise_shares"] * np.exp([own[0] for own in scales])
+        effects = Effects(
+            np.append(scale * x["shared"][:items], x["shared"][items:]),
+            x["shared_variance"],
+            x["with_level"],
+            x["level_precision"],
+            np.repeat([0.0, *as_noise], [span.stop - span.start for span in self.spans]),
+        )
+        spread = self.tastes.at(x, scale, steady, scale**2 * float(np.exp(x["threshold_variance"])))
+        # People's whole G is over their slots, so those must be items.
+        is_whole = self.tastes.factors > 0 and items <= FEW_ITEMS and not self.summary.teams
+        likelihood = self.scales.likelihood(x, scale)
+        broadcast = Broadcast(spread, likelihood, effects, is_whole, self.tastes.effort)
+        return Point(x, scale, steady, Joined([steady, *priors], self.spans), broadcast)
+
+    def assess(self, point: Point, totals: Totals, backend: Backend) -> tuple[Assessment, Shared]:
+        x, items, lines = point.parameters, self.basis.size, totals.lines
+        said = self.tastes.assess(point, totals)
+        slope, measured = (lines.slope if lines else said.slope).copy(), said.curvature
+        slope[:items] += said.leaning_slope
+        if lines:
+            measured = measured * lines.curvature[:items] / (lines.blurred + 1e-100)
+        pull = point.prior.precision_times(point.mean[:, None])[:, 0]
+        terms = zip(self.terms, point.prior.priors[1:], self.spans[1:], strict=True)
+        blocks = [Block(*each, lines) for each in terms]
+        itemwise = Itemwise(blocks, measured)
+        move = self._move(point, totals, backend, said, itemwise, slope - pull)
+
+        # Where effects can stand in for each other, their scales are judged after that move.
+        ahead, softening = point.mean + move * bool(lines), 1.0
+        if said.softening is not None:
+            itemwise, softening = Itemwise(blocks, measured * said.softening), said.softening
+        precision = itemwise.precision + softening * said.leaning_curvature
+        steady, directions = point.steady.assessed(ahead[:items], precision, said.kernel)
+        shared, assigned = self._assess_terms(
+            point, totals, said, itemwise, steady, ahead, directions
+        )
+
+        unit = np.append(np.full(items, point.scale), np.ones(self.size - items))
+        directions["shared"] = Direction((slope - pull) * unit, move / unit)
+        of_scale = (
+            slope[:items] @ point.steady_mean - precision @ steady.variance() + said.scale_slope
+        )
+        directions |= self.scales.directions(x, totals, of_scale if self.tastes.has_scale else None)
+        log_volume = itemwise.log_volume(steady) - (lines.log_volume if lines else 0.0)
+        evidence = totals.log_evidence - said.log_cost - 0.5 * (pull @ point.mean + log_volume)
+        return Assessment(evidence, directions | said.directions, assigned | said.assigned), shared
+
+    def _move(
+        self,
+        point: Point,
+        totals: Totals,
+        backend: Backend,
+        said: Assessed,
+        itemwise: Itemwise,
+        slope: Floats,
+    ) -> Floats:
+        """Newton's step for θ."""
+        items, force = self.basis.size, slope[:, None]
+        if said.information.size and not self.terms:
+            return Dense(point.prior, said.information).solve(force)[:, 0] / (1.0 + said.leaning**2)
+        steady = point.steady.given(itemwise.precision + said.leaning_curvature)
+        solve = partial(itemwise.solve, steady)
+        if totals.lines:
+            leaning = np.zeros_like(force)
+            leaning[:items, 0] = said.leaning_curvature
+            solve = Sparse(
+                point.prior, backend.curvature(None), solve, _STEP_ERROR, 1.0, leaning
+            ).solve
+        move = solve(force)[:, 0]
+        move[:items] += self.tastes.absorbed_step(point, totals, slope[:items])
+        return move
+
+    def _assess_terms(
+        self,
+        point: Point,
+        totals: Totals,
+        said: Assessed,
+        itemwise: Itemwise,
+        steady: Given,
+        effects: Floats,
+        directions: dict[str, Direction],
+    ) -> tuple[Shared, Parameters]:
+        """Adds the directions of their scales, and works out what the next pass is to be sent."""
+        x, constants, of_steady = point.parameters, self.constants, steady.variance()
+        level_weight = itemwise.precision * (1.0 - itemwise.precision * of_steady)
+        variance, sent, with_level = [of_steady], [of_steady], [0.0 * of_steady]
+        climbs, noise_shares = [], []
+        for block in itemwise.blocks:
+            term, own, scales = block.term, block.integral, scales_of(block.term, x)
+            variance.append(block.variance - own.with_level**2 * block.of_items(level_weight))
+            of_noise = (
+                totals.lines.noise_slope[block.span] @ point.broadcast.effects.as_noise[block.span]
+            )
+            solve, width = partial(itemwise.solve, steady), constants.situation_width
+            climbs.append(climbed(block, scales, effects, level_weight, of_noise, solve, width))
+            directions[f"{term.name}.scales"] = climbs[-1].direction
+            if (strays := x[f"{term.name}.strays"]).size:
+                found = stray_direction(
+                    block, strays, effects, variance[-1], constants.context_width
+                )
+                directions[f"{term.name}.strays"] = found
+            weight = block.curvature + 1e-100
+            undetermined = np.average(variance[-1], weights=weight) / np.exp(scales[0])
+            noise_shares.append(term.noise_share(min(undetermined * block.kept.mean(), 1.0)))
+            # What a person's own taste takes up is not noise to them. Few effects need no cavity.
+            sent.append(block.variance * block.kept * (term.items is not None))
+            with_level.append(own.with_level * np.sqrt(block.kept))
+        unabsorbed = (
+            totals.lines.curvature[: self.basis.size] if totals.lines else itemwise.measured
+        )
+        assigned = {
+            "shared_variance": np.concatenate(sent),
+            "with_level": np.concatenate(with_level),
+            "level_precision": Itemwise(itemwise.blocks, unabsorbed).precision,
+            "level_variance": itemwise.level_variance(of_steady) / point.scale**2,
+            "noise_shares": np.array(noise_shares),
+        }
+        return Shared(said, itemwise, np.concatenate(variance), climbs), assigned
+
+
+class Ascent:
+    """Makes a problem's passes, within its limit on them, and reports its progress."""
+
+    def __init__(self, problem: Problem, learner: Learner, backend: Backend) -> None:
+        self._problem, self._learner, self._backend, self.passes = problem, learner, backend, 0
+
+    @property
+    def left(self) -> int:
+        return (self._problem.max_passes or MOST_PASSES) - self.passes
+
+    @np.errstate(all="ignore")  # a step too far shows as a promise that is not finite
+    def _visit(self, parameters: Parameters) -> tuple[Assessment, Pass | None]:
+        point = self._learner.at(parameters)
+        totals = self._backend.totals(point.broadcast)
+        if not np.isfinite(totals.log_evidence):
+            return Assessment(np.nan, {}, {}), None
+        found, shared = self._learner.assess(point, totals, self._backend)
+        if not np.isfinite(found.promise):
+            return found, None
+        settled = has_converged(found, _tolerance(totals), totals.site_change)
+        kept = parameters | found.assigned
+        return found, Pass(point, totals, shared, found.log_evidence, kept, settled)
+
+    def run(self, start: Parameters, most: int) -> Pass:
+        """The last of at most `most` passes."""
+        state, tolerance = State.at(start), 0.0
+        for remaining in reversed(range(most)):
+            found, made = self._visit(state.parameters)
+            if made is not None:
+                self.passes, tolerance = self.passes + 1, _tolerance(made.totals)
+                self._problem.progress(self.passes, found.log_evidence)
+                if self._problem.interrupted() or made.converged or not remaining:
+                    return made
+            elif state.last is None:
+                break
+            state = step(state, found, tolerance)
+            if state.retreated:
+                list(self._backend.map(ShardState.forget))
+        if state.last is not None and (made := self._visit(state.last[0])[1]):
+            return replace(made, converged=False)
+        raise FitError("The fit broke down numerically. Try --method pooled, or another seed.")
+
+
+def _tolerance(totals: Totals) -> float:
+    """A gain, in nats, that is far below what predictions can show."""
+    return max(0.02, 4e-5 * totals.telling_rows)

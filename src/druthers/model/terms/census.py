@@ -1,0 +1,143 @@
+"""What terms may ask of the answers, which may be on other machines: counts that add up."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from druthers.core.arrays import NOTHING, Floats, Integers
+from druthers.core.situations import Circumstance, Role, columns_of
+
+if TYPE_CHECKING:
+    from druthers.model.lines import Lines
+
+_SHIFT = 32
+_MOMENTS = 2**14  # times closer than this share of them all are told apart no further
+
+
+def key_of(items: Integers, levels: Integers | Floats) -> Integers:
+    """One number for an item at a level. It is negative for a level that is new or not given."""
+    levels = np.nan_to_num(levels, nan=-1.0).astype(np.int64)
+    return np.where(levels < 0, -1, (items.astype(np.int64) << _SHIFT) + levels)
+
+
+def item_of(keys: Integers) -> Integers:
+    return keys >> _SHIFT
+
+
+def level_of(keys: Integers) -> Integers:
+    return keys & ((1 << _SHIFT) - 1)
+
+
+def places_in(keys: Integers, wanted: Integers) -> Integers:
+    """Among the ascending `keys`; -1 for one that is not there."""
+    places = keys.searchsorted(wanted)
+    return np.where((np.append(keys, -1)[places] == wanted) & (wanted >= 0), places, -1)
+
+
+def nearest(ascending: Floats, values: Floats) -> Integers:
+    return np.searchsorted(0.5 * (ascending[1:] + ascending[:-1]), values)
+
+
+class Cells(NamedTuple):
+    """Every item at every level that it met, and in how many answers."""
+
+    keys: Integers
+    counts: Floats
+
+    @classmethod
+    def of(cls, keys: Integers, counts: Floats) -> "Cells":
+        distinct, place = np.unique(keys[keys >= 0], return_inverse=True)
+        return cls(distinct, np.bincount(place, counts[keys >= 0], len(distinct)).astype(float))
+
+    def shares(self, levels: int) -> Floats:
+        counts = np.bincount(level_of(self.keys), self.counts, levels)
+        return np.asarray(counts / counts.sum())
+
+
+def _cells(lines: "Lines", column: int, knots: Floats) -> Cells:
+    values = lines.members.situation[:, column]
+    levels = nearest(knots, values) if knots.size else values
+    return Cells.of(key_of(lines.members.item, levels), lines.member_counts)
+
+
+def _questions(lines: "Lines", column: int, levels: int) -> Floats:
+    share = lines.count * np.where(lines.question < 0, 1.0, 1.0 - 1.0 / lines.inflation)
+    level = np.nan_to_num(lines.situation[:, column], nan=-1.0).astype(np.int64)
+    return np.bincount(level + 1, share, levels + 1)[1:].astype(np.float64)
+
+
+def _ends(lines: "Lines", column: int, items: int) -> Floats:
+    first, last = np.full((2, items), np.nan)
+    np.fmin.at(first, lines.members.item, lines.members.situation[:, column])
+    np.fmax.at(last, lines.members.item, lines.members.situation[:, column])
+    return np.array([first, last])
+
+
+def _moments(lines: "Lines", column: int, begin: float, span: float) -> Floats:
+    times = lines.members.situation[:, column]
+    place, earliest = ((times - begin) / span * _MOMENTS).astype(int), np.full(_MOMENTS + 1, np.nan)
+    np.fmin.at(earliest, place, times)
+    return np.array([earliest, np.bincount(place, lines.member_counts, _MOMENTS + 1)])
+
+
+@dataclass(frozen=True)
+class Census:
+    #: Calls a function, with any further arguments, on the `Lines` of each shard.
+    each: Callable[..., Iterable[Any]]
+    circumstances: tuple[Circumstance, ...]
+    items: int
+    sided: bool
+    has_teams: bool
+    _counted: dict[int, Cells] = field(default_factory=dict)
+
+    def columns(self, role: Role) -> list[int]:
+        return columns_of(self.circumstances, role)
+
+    def cells(self, column: int, knots: Floats = NOTHING) -> Cells:
+        """With `knots`, the column holds times, and each counts at the nearest."""
+        if knots.size or column not in self._counted:
+            parts = zip(*self.each(_cells, column, knots), strict=True)
+            self._counted[column] = Cells.of(*map(np.concatenate, parts))
+        return self._counted[column]
+
+    def questions(self, column: int) -> Floats:
+        """How many there are at each level of a column."""
+        return np.sum(
+            list(self.each(_questions, column, len(self.circumstances[column].levels))), 0
+        )
+
+    def shares(self, column: int) -> Floats:
+        """Of the answers, for each level of a column."""
+        return self.cells(column).shares(len(self.circumstances[column].levels))
+
+    def telling_contexts(self) -> list[int]:
+        """The columns of contexts that have answers in two or more."""
+        return [at for at in self.columns("context") if np.count_nonzero(self.shares(at)) > 1]
+
+    @cached_property
+    def ends(self) -> Floats:
+        """(2, items): the times of each one's first answer and of its last; empty with no time."""
+        for column in self.columns("time"):
+            each = np.array(list(self.each(_ends, column, self.items)))
+            return np.array([np.fmin.reduce(each[:, 0]), np.fmax.reduce(each[:, 1])])
+        return np.empty((2, 0))
+
+    @cached_property
+    def era(self) -> tuple[float, float]:
+        """The first time and the last."""
+        return float(np.nanmin(self.ends[0])), float(np.nanmax(self.ends[1]))
+
+    def telling_times(self) -> list[int]:
+        """The column of times, if it has two or more."""
+        return [at for at in self.columns("time") if self.era[0] < self.era[1]]
+
+    @cached_property
+    def moments(self) -> tuple[Floats, Floats]:
+        """The distinct times, and the share of the answers that were given by the end of each."""
+        (column,), (begin, end) = self.telling_times(), self.era
+        each = np.array(list(self.each(_moments, column, begin, end - begin)))
+        times, counts = np.fmin.reduce(each[:, 0]), each[:, 1].sum(axis=0)
+        return times[counts > 0], counts[counts > 0].cumsum() / counts.sum()

@@ -1,0 +1,156 @@
+"""In each context, items depart from the consensus, which it sees more or less sharply."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+
+from druthers.core.arrays import Floats, Integers
+from druthers.model.constants import DEFAULTS
+from druthers.model.priors import Centred, Independent, Prior
+from druthers.model.terms.census import Census, item_of, key_of, level_of, places_in
+from druthers.model.terms.term import (
+    Finding,
+    Learned,
+    Members,
+    Term,
+    deviation_of,
+    effects_of,
+    indicators,
+)
+
+
+def _levels(members: Members, column: int, known: int) -> Integers:
+    """-1 for one that is new or not given."""
+    levels = np.nan_to_num(members.situation[:, column], nan=-1.0).astype(np.int64)
+    return np.where(levels < known, levels, -1)
+
+
+@dataclass(frozen=True, eq=False)
+class ByContext(Term):
+    """An effect for each item in each context that it met. Some contexts depart further."""
+
+    keys: Integers
+    shares: Floats  # of the answers, for each context
+
+    @classmethod
+    def found(cls, census: Census) -> Iterator[Self]:
+        for column in census.telling_contexts():
+            yield cls(column, census.cells(column).keys, census.shares(column))
+
+    @property
+    def size(self) -> int:
+        return len(self.keys)
+
+    @property
+    def typical(self) -> Floats:
+        return np.log([DEFAULTS.situation_variance])
+
+    @property
+    def items(self) -> Integers:
+        return item_of(self.keys)
+
+    @property
+    def groups(self) -> Integers:
+        return level_of(self.keys)
+
+    def _variances(self, scales: Floats) -> Floats:
+        """In each context; and last, in a new one."""
+        strays = np.pad(scales[1:], (0, len(self.shares) + 2 - len(scales)))
+        return np.asarray(np.exp(scales[0] + strays))
+
+    def prior(self, scales: Floats) -> Prior:
+        return Independent(self._variances(scales)[self.groups])
+
+    def design(self, members: Members) -> sparse.csr_array:
+        keys = key_of(members.item, members.situation[:, self.column])
+        return indicators(places_in(self.keys, keys), self.size)
+
+    def forecast(self, members: Members, scales: Floats) -> tuple[sparse.csr_array, Floats]:
+        """With no context given, it is the average over the answers' contexts."""
+        design, variances = self.design(members), self._variances(scales)
+        levels = _levels(members, self.column, len(self.shares))
+        unseen = variances[levels] * (np.diff(design.indptr) == 0)
+        if not (is_overall := np.isnan(members.situation[:, self.column])).any():
+            return design, unseen
+        count, level = int(max(members.item.max(), self.items.max())) + 1, self.groups
+        entries = self.shares[level], (self.items, np.arange(self.size))
+        averages = sparse.csr_array(entries, (count, self.size))
+        each = self.shares**2 * variances[:-1]
+        lacking = (each.sum() - np.bincount(self.items, each[level], count)).clip(0.0)
+        design += indicators(np.where(is_overall, members.item, -1), count) @ averages
+        return design, np.where(is_overall, lacking[members.item], unseen)
+
+    def noise_share(self, undetermined: float) -> float:
+        return undetermined
+
+    def added_noise(self, members: Members, scales: Floats) -> Floats:
+        """An answer with no context is in any one of them."""
+        between = self.shares * (1.0 - self.shares) @ self._variances(scales)[:-1]
+        return np.asarray(between * np.isnan(members.situation[:, self.column]))
+
+    def findings(self, learned: Learned) -> Iterator[Finding]:
+        yield deviation_of("context", learned)
+        for level, variance in enumerate(self._variances(learned.scales)[:-1]):
+            yield "context", level, np.sqrt(variance), np.nan
+
+
+@dataclass(frozen=True, eq=False)
+class Sharpness(Term):
+    """Each context multiplies the consensus by one plus its effect."""
+
+    shares: Floats
+    is_sharpness = True
+
+    @classmethod
+    def found(cls, census: Census) -> Iterator[Self]:
+        return (cls(column, census.shares(column)) for column in census.telling_contexts())
+
+    @property
+    def size(self) -> int:
+        return len(self.shares)
+
+    @property
+    def typical(self) -> Floats:
+        return np.log([DEFAULTS.sharpness_variance])
+
+    def prior(self, scales: Floats) -> Prior:
+        # Beyond a variance of 1, it would only stand in for departures from a consensus of 0.
+        return Centred(1.0 / (1.0 + np.exp(-scales[0])), self.shares)
+
+    def design(self, members: Members) -> sparse.csr_array:
+        return indicators(_levels(members, self.column, self.size), self.size)
+
+    def findings(self, learned: Learned) -> Iterator[Finding]:
+        return effects_of("sharpness", learned.table + np.eye(1, learned.table.shape[1]))
+
+
+@dataclass(frozen=True, eq=False)
+class SideByContext(Term):
+    """How far the first side's advantage in each context is from that in all."""
+
+    shares: Floats
+
+    @classmethod
+    def found(cls, census: Census) -> Iterator[Self]:
+        for column in census.telling_contexts() if census.sided else ():
+            yield cls(column, census.shares(column))
+
+    @property
+    def size(self) -> int:
+        return len(self.shares)
+
+    @property
+    def typical(self) -> Floats:
+        return np.log([DEFAULTS.side_variance])
+
+    def prior(self, scales: Floats) -> Prior:
+        return Centred(np.exp(scales[0]), self.shares)
+
+    def design(self, members: Members) -> sparse.csr_array:
+        return indicators(_levels(members, self.column, self.size), self.size, members.side)
+
+    def findings(self, learned: Learned) -> Iterator[Finding]:
+        return effects_of("side", learned.table)

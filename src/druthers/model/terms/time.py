@@ -1,0 +1,160 @@
+"""Each item's utility follows a path in time, and newcomers start apart from the rest."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+
+from druthers.core.arrays import Floats, Integers
+from druthers.model.constants import DEFAULTS
+from druthers.model.priors import Banded, Prior
+from druthers.model.terms.census import Census, item_of, key_of, level_of, nearest, places_in
+from druthers.model.terms.term import (
+    Finding,
+    Learned,
+    Members,
+    Term,
+    deviation_of,
+    effects_of,
+    indicators,
+)
+
+_KNOTS = 100  # evenly spaced in time, and as many again evenly spaced in answers
+_OPENING = 0.05  # the share of the answers before whose end no item is a newcomer
+
+
+def _knots(times: Floats, answered: Floats) -> Floats:
+    """The times at which paths have points. An answer counts at the nearest."""
+    if len(times) <= 2 * _KNOTS:
+        return times
+    even = times[nearest(times, np.linspace(times[0], times[-1], _KNOTS))]
+    busy = times[answered[:-1].searchsorted(np.linspace(0.0, 1.0, _KNOTS))]
+    is_apart = np.abs(even[nearest(even, busy)] - busy) > 0.5 * np.gradient(busy)
+    return np.union1d(even, busy[is_apart])
+
+
+@dataclass(frozen=True, eq=False)
+class Paths(Term):
+    """A slow drift plus a quick form, each an Ornstein–Uhlenbeck process.
+
+    Each point has two effects: their sum, which answers measure, and the drift. The scales are the
+    drift's variance and memory, and then the form's.
+    """
+
+    keys: Integers  # of each item at each knot that it met
+    knots: Floats
+    era: Floats  # the first time and the last
+    is_consensus = True
+
+    @classmethod
+    def found(cls, census: Census) -> Iterator[Self]:
+        for column in census.telling_times():
+            knots = _knots(*census.moments)
+            yield cls(column, census.cells(column, knots).keys, knots, np.array(census.era))
+
+    @property
+    def size(self) -> int:
+        return 2 * len(self.keys)
+
+    @property
+    def typical(self) -> Floats:
+        variance, span = DEFAULTS.situation_variance, np.ptp(self.era)
+        return np.log(
+            [variance, DEFAULTS.drift_memory * span, variance, DEFAULTS.form_memory * span]
+        )
+
+    @cached_property
+    def items(self) -> Integers:
+        return item_of(self.keys).repeat(2)
+
+    @cached_property
+    def _gaps(self) -> tuple[Floats, Integers]:
+        """The distinct times since a path's point before, infinite at its first; and each one's."""
+        gaps = np.diff(self.knots[level_of(self.keys)], prepend=0.0)
+        gaps[np.diff(item_of(self.keys), prepend=-1) > 0] = np.inf
+        return np.unique(gaps, return_inverse=True)
+
+    def _chain(self, variance: float, memory: float) -> tuple[Floats, Floats, float]:
+        """One process's tridiagonal precision: the diagonal, the one below, the log determinant."""
+        gaps, place = self._gaps
+        fresh = -variance * np.expm1(-2.0 * gaps / memory)  # the innovation's variance
+        link, following = np.exp(-gaps / memory), np.roll(place, -1)
+        diagonal = (1.0 / fresh)[place] + (link**2 / fresh)[following]
+        return diagonal, (-link / fresh)[following], -np.log(fresh)[place].sum()
+
+    def prior(self, scales: Floats) -> Prior:
+        drift, drift_link, of_drift = self._chain(*np.exp(scales[:2]))
+        form, form_link, of_form = self._chain(*np.exp(scales[2:]))
+        of_sum = form, -form, form_link, -form_link
+        of_second = form + drift, -form_link, form_link + drift_link, np.zeros_like(form)
+        return Banded(np.column_stack([*of_sum, *of_second]).reshape(-1, 4), of_drift + of_form)
+
+    def design(self, members: Members) -> sparse.csr_array:
+        keys = key_of(members.item, nearest(self.knots, members.situation[:, self.column]))
+        return indicators(2 * places_in(self.keys, keys), self.size)
+
+    def forecast(self, members: Members, scales: Floats) -> tuple[sparse.csr_array, Floats]:
+        """For each process, a bridge between the item's nearest points before and after."""
+        items, keys = members.item, self.keys
+        times = np.nan_to_num(members.situation[:, self.column], nan=self.era[1])
+        after = keys.searchsorted(key_of(items, self.knots.searchsorted(times, side="right")))
+        places = np.array([after - 1, after]).clip(0, len(keys) - 1)
+        is_own = (item_of(keys[places]) == items) & (places == [after - 1, after])
+        distance = np.abs(times - self.knots[level_of(keys[places])])
+        weights, unseen = [], np.zeros(len(items))
+        for variance, memory in np.exp(scales).reshape(2, 2):
+            link = is_own * np.exp(-distance / memory)
+            fresh, apart = 1.0 - link**2, 1.0 - np.square(link.prod(axis=0))
+            weights.append(link * fresh[::-1] / apart)
+            unseen += variance * fresh.prod(axis=0) / apart
+        drift, form = weights
+        values, effects = np.vstack([form, drift - form]), np.vstack([2 * places, 2 * places + 1])
+        parts = values.T.ravel(), effects.T.ravel(), 4 * np.arange(len(items) + 1)
+        return sparse.csr_array(parts, (len(items), self.size)), unseen
+
+    def findings(self, learned: Learned) -> Iterator[Finding]:
+        for at, kind in ((0, "drift"), (2, "form")):
+            yield deviation_of(kind, learned, at)
+            memory = np.exp(learned.scales[at + 1])
+            yield f"{kind} time", -1, memory, learned.scale_deviations[at + 1]
+
+
+@dataclass(frozen=True, eq=False)
+class Newcomers(Term):
+    """Items that came late share a lasting lead, and another that wears off."""
+
+    first: Floats  # (items,) the time of each one's first answer; NaN if it has none
+    era: Floats  # the first time, the last, and that after which an item is a newcomer
+    latest: float  # the time of a query that names none
+    is_consensus = True
+
+    @classmethod
+    def found(cls, census: Census) -> Iterator[Self]:
+        for column in census.telling_times():
+            times, answered = census.moments
+            opening = times[answered.searchsorted(_OPENING)]
+            yield cls(column, census.ends[0], np.array([*census.era, opening]), census.era[1])
+
+    @property
+    def size(self) -> int:
+        return 2
+
+    @property
+    def typical(self) -> Floats:
+        return np.log([DEFAULTS.newcomer_variance])
+
+    def design(self, members: Members) -> sparse.csr_array:
+        begin, end, opening = self.era
+        times = np.nan_to_num(members.situation[:, self.column], nan=self.latest)
+        first = np.append(self.first, np.nan)[np.minimum(members.item, len(self.first))]
+        first = np.where(np.isnan(first), np.maximum(times, end), first)
+        age = np.maximum(times - first, 0.0) / (DEFAULTS.settling_time * (end - begin))
+        is_late = first > opening
+        return sparse.csr_array(np.column_stack([is_late, is_late * np.exp(-age)]))
+
+    def findings(self, learned: Learned) -> Iterator[Finding]:
+        if (self.first > self.era[2]).any():
+            yield from effects_of("newcomer", learned.table.sum(axis=0, keepdims=True))

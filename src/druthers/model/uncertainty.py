@@ -1,0 +1,131 @@
+"""The uncertainty of what was learned: of θ, and of the likelihood's parameters."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from druthers.core.answers import design_effect
+from druthers.core.arrays import Floats
+from druthers.core.likelihoods import Likelihood
+from druthers.core.linalg import DRAWS, FEW_ITEMS, symmetric_root
+from druthers.ep import Threads
+from druthers.model.backend import Backend
+from druthers.model.learner import Learner, Pass
+from druthers.model.people import ShardState
+from druthers.model.shared import Itemwise
+from druthers.model.solvers import Dense, Sparse, with_exact_levels
+
+_NUDGE = 0.05  # in deviations of the noise
+_MOST_DENSE = 1500  # effects, with those that are only noise
+_MOST_DRAWS, _FEWEST_DRAWS, _DRAWN_NUMBERS = 96, 24, 30_000_000  # with terms
+#: Tight, since the directions that answers say least about are the last that a solve finds.
+_DRAW_TOLERANCE = 1e-3
+
+
+def shown_effects(learner: Learner) -> int:
+    """How many of θ's effects come before those that are only noise."""
+    return learner.size - sum(term.size for term in learner.terms if term.is_noise)
+
+
+def solver_for(learner: Learner, last: Pass, backend: Backend) -> Dense | Sparse:
+    """Weights say whom people stand for and add no answers, so Σ G is divided by their design effect."""
+    point, said, itemwise = last.point, last.shared.said, last.shared.itemwise
+    share = 1.0 / design_effect(learner.summary.weight) if learner.tastes.is_personal else 1.0
+    if said.information.size and not learner.terms:
+        return Dense(point.prior, share * said.information)
+    held = backend.curvature(point.broadcast)
+    if last.totals.lines and learner.size <= _MOST_DENSE and shown_effects(learner) <= FEW_ITEMS:
+        curvature, lines = held.sum("matrix"), last.totals.lines
+        if said.information.size:
+            sharpened = lines.curvature[: learner.basis.size].sum() / lines.blurred.sum()
+            curvature = with_exact_levels(curvature, sharpened * said.information)
+        return Dense(point.prior, share * curvature)
+    softening = 1.0 if said.softening is None else said.softening.clip(1e-9)
+    itemwise = Itemwise(itemwise.blocks, share * itemwise.measured / softening)
+    precondition = partial(itemwise.solve, point.steady.given(itemwise.precision))
+    return Sparse(point.prior, held, precondition, _DRAW_TOLERANCE, share)
+
+
+def shared_root(
+    learner: Learner, last: Pass, backend: Backend, seed: int, threads: Threads
+) -> tuple[Floats, Likelihood]:
+    """A root of the covariance of the `shown_effects`: exact if they are few, and else draws.
+
+    Further columns allow for the covariates' effects and the scales. The likelihood has the same.
+    """
+    solver, items, wanted = (
+        solver_for(learner, last, backend),
+        learner.basis.size,
+        shown_effects(learner),
+    )
+
+    def of_steady(columns: Floats) -> Floats:
+        return np.pad(columns, ((0, learner.size - items), (0, 0)))
+
+    def steady_precision(columns: Floats) -> Floats:
+        assert isinstance(solver, Sparse)
+        return solver.times(of_steady(columns))[:items]
+
+    if isinstance(solver, Dense):
+        root, more = solver.root(wanted), learner.tastes.more_root(last, None)
+    else:
+        count = int(np.clip(_DRAWN_NUMBERS // wanted, _FEWEST_DRAWS, _MOST_DRAWS))
+        batches = (count // 12, 12) if learner.terms else (4, DRAWS // 4)
+        root = solver.draws(wanted, *batches, seed, threads)
+        more = learner.tastes.more_root(
+            last, None if last.shared.said.information.size else steady_precision
+        )
+    likelihood, of_effects = _with_deviations(learner, last, backend, solver)
+    columns = [of_effects, of_steady(more)]
+    if learner.tastes.factors:
+        columns.append(solver.solve(of_steady(_prior_force(learner, last))))
+    for climb in last.shared.climbs:
+        columns.append(climb.follows @ np.linalg.cholesky(np.linalg.inv(climb.information)))
+    effect_root = np.pad(likelihood.effect_root, ((0, 0), (root.shape[1], 0)))
+    root = np.hstack([root, *(own[:wanted] for own in columns)])
+    return root, replace(likelihood, effect_root=effect_root)
+
+
+def _prior_force(learner: Learner, last: Pass) -> Floats:
+    """The variance of μ's prior was learned too. With γ the share of each item's mean that the data
+    determine, its log has the precision ½ Σ γ², and pulls on μ by C⁻¹μ."""
+    determined = last.shared.itemwise.precision * last.shared.variance[: learner.basis.size]
+    precision = 0.5 * np.square(determined.clip(0.0, 1.0)).sum() + learner.constants.vague_width**-2
+    pull = last.point.steady.precision_times(last.point.steady_mean[:, None])
+    return np.asarray(pull / np.sqrt(precision))
+
+
+def _with_deviations(
+    learner: Learner, last: Pass, backend: Backend, solver: Dense | Sparse
+) -> tuple[Likelihood, Floats]:
+    """The likelihood with its deviations, and how θ follows each column of the effects' root.
+
+    The effects' curvature comes from nudging each and running EP again, which integrates every
+    person out. θ is integrated out too: a covariate that goes with the items can hardly be told
+    from their quality.
+    """
+    broadcast, responses = last.point.broadcast, last.totals.responses
+    likelihood, size = broadcast.likelihood, learner.summary.lead_size
+    scale_variance = 1.0 / (responses.scale_curvature[0] + 1.0)
+    of_thresholds = responses.threshold_curvature + np.eye(len(likelihood.thresholds))
+    variance = np.diag(np.linalg.inv(of_thresholds)) + scale_variance * likelihood.thresholds**2
+    likelihood = replace(likelihood, threshold_deviations=np.sqrt(variance))
+    effects, steps = likelihood.effects, _NUDGE / size
+    if not effects.size:
+        return likelihood, np.empty((learner.size, 0))
+    nudges = np.vstack([0.0 * steps, np.diag(steps)])
+    slopes = np.array([backend.sum(ShardState.nudged_slopes, broadcast, own) for own in nudges])
+    change = (slopes[1:] - slopes[0]).T / steps / design_effect(learner.summary.weight)
+    own, cross = -change[: len(steps)], change[len(steps) :]
+    follows = solver.solve(cross)
+    precision = own - cross.T @ follows
+    # In units of the prior, where rounding can leave a confounded effect slightly negative.
+    unit = last.point.scale * learner.constants.vague_width / size
+    spectrum, axes = np.linalg.eigh(0.5 * unit[:, None] * (precision + precision.T) * unit)
+    covariance = unit[:, None] * ((axes / (spectrum.clip(0.0) + 1.0)) @ axes.T) * unit
+    deviations, root = (
+        np.sqrt(np.diag(covariance) + scale_variance * effects**2),
+        symmetric_root(covariance),
+    )
+    return replace(likelihood, effect_deviations=deviations, effect_root=root), follows @ root
