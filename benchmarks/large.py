@@ -33,7 +33,7 @@ import druthers
 from druthers.core.answers import Answers, Pairs
 from druthers.core.likelihoods import Likelihood
 from druthers.ep import Effort, Prior, Shard, solve
-from druthers.model.shard_sums import ShardState
+from druthers.model.people import ShardState
 
 SHAPE = "people; items; answers each"
 

@@ -13,9 +13,9 @@ import druthers
 from druthers.core.answers import Answers, Pairs, Sets
 from druthers.core.kernels import KERNELS, kernel_for, kernel_matrix
 from druthers.core.posterior import NEW_PERSON
+from druthers.core.problem import Problem
 from druthers.methods.houlsby import bonilla, collab_gp
 from druthers.methods.houlsby.fitc import Basis, PointPrior, pair_prior
-from druthers.core.problem import Problem
 
 SE = "squared-exponential"
 QUICK = settings(derandomize=True, deadline=None, max_examples=15)

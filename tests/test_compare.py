@@ -14,9 +14,9 @@ from druthers.analysis.evaluation.metrics import score_pairs
 from druthers.analysis.evaluation.paired import clustered_mean
 from druthers.analysis.evaluation.splits import folds
 from druthers.cli import main
-from druthers.data import read_answers
-from druthers.model import pooled
 from druthers.core.problem import Problem
+from druthers.data import read_answers
+from druthers.model.fit import fit_pooled
 
 pytestmark = pytest.mark.filterwarnings("ignore::druthers.DruthersWarning")
 
@@ -42,7 +42,7 @@ def test_the_table_holds_the_folds_own_scores():
     answers = ANSWERS.assign(outcome=ANSWERS["outcome"].mask(ANSWERS.index % 7 == 0, "tie"))
     scores = [
         score_pairs(
-            pooled.fit(Problem(rest, np.empty((6, 0)), np.empty((40, 0)))).posterior, held.pairs
+            fit_pooled(Problem(rest, np.empty((6, 0)), np.empty((40, 0)))).posterior, held.pairs
         )
         for rest, held in folds(read_answers(answers).answers, 3, 0)
     ]

@@ -8,8 +8,8 @@ from scipy.special import log_ndtr
 
 from druthers.core.answers import Answers, Pairs, Sets
 from druthers.core.content import NewItems, WithNewItems, as_basis
-from druthers.model.fit import fit
 from druthers.core.problem import Problem
+from druthers.model.fit import fit
 
 KNOWN, NEW = 300, 100
 

@@ -13,7 +13,7 @@ from druthers.core.answers import Answers, Pairs
 from druthers.core.errors import InputError
 from druthers.core.likelihoods import Likelihood
 from druthers.core.posterior import Population
-from druthers.model.shared_posterior import SharedPosterior
+from druthers.model.tastes.nobody import SharedPosterior
 
 
 def certain(utility, thresholds=()):

@@ -9,9 +9,9 @@ from test_hierarchical import ask, crowd, fit
 
 from druthers.core.answers import Answers, Pairs
 from druthers.ep.posterior import PersonalPosterior
+from druthers.methods.khan import npca
 from druthers.model import fit as hierarchical
 from druthers.model import start
-from druthers.methods.khan import npca
 
 
 def extended(answers, user, a, b):

@@ -10,12 +10,12 @@ from scipy.special import ndtr
 from druthers.core.answers import Answers, Pairs
 from druthers.core.linalg import FEW_ITEMS
 from druthers.core.posterior import NEW_PERSON
+from druthers.core.problem import Problem
 from druthers.data.sides import with_trusted_sides
 from druthers.ep import posterior as personal
-from druthers.model import fit as hierarchical
-from druthers.model import pooled
-from druthers.model import population as hierarchy
-from druthers.core.problem import Problem
+from druthers.model import learner, uncertainty
+from druthers.model.fit import fit as hierarchical
+from druthers.model.fit import fit_pooled as pooled
 
 
 def ask(utilities, each, random, shown=None, tie=0.0, side=0.0, effect=None):
@@ -38,7 +38,7 @@ def ask(utilities, each, random, shown=None, tie=0.0, side=0.0, effect=None):
 def fit(answers, items=None, users=None, method=hierarchical, **options):
     items = np.empty((len(answers.items), 0)) if items is None else items
     users = np.empty((len(answers.users), 0)) if users is None else users
-    return method.fit(Problem(answers, items, users, **options))
+    return method(Problem(answers, items, users, **options))
 
 
 def crowd(random, users, items, personal_sd=0.4):
@@ -149,7 +149,8 @@ def test_draws_for_many_items_match_the_exact_intervals_for_few(method, monkeypa
     answers = replace(answers, pairs=replace(pairs, a=pairs.a + later, b=pairs.b + later))
     deviations = []
     for few in (FEW_ITEMS, 0):
-        monkeypatch.setattr(hierarchy, "FEW_ITEMS", few)
+        for module in (learner, uncertainty):
+            monkeypatch.setattr(module, "FEW_ITEMS", few)
         monkeypatch.setattr(personal, "FEW_ITEMS", few)
         root = fit(answers, method=method).posterior.population.mean_root
         within, across = root[:9] - root[1:10], root[:10].mean(axis=0) - root[10:].mean(axis=0)

@@ -11,20 +11,22 @@ from test_hierarchical import ask, crowd, fit
 
 from druthers import simulate
 from druthers.core.errors import FitError
+from druthers.core.problem import Problem
 from druthers.data import read_answers
 from druthers.ep import Effort, Shard
-from druthers.model import fit as hierarchical
-from druthers.model import optimiser, start
+from druthers.ep.threads import ONE_THREAD
+from druthers.model import optimiser
 from druthers.model.backend import LocalBackend
+from druthers.model.basis import KernelPull
+from druthers.model.basis.features import ItemCovariance, Items
+from druthers.model.basis.kernel import KernelBasis, inducing_points
 from druthers.model.constants import DEFAULTS
 from druthers.model.data_summary import DataSummary
-from druthers.model.optimiser import Ascent, Assessment, State
-from druthers.model.population import PopulationModel
-from druthers.model.priors import Integral
-from druthers.model.basis.kernel import KernelBasis, inducing_points
-from druthers.model.priors.features import FeaturePrior
-from druthers.model.shard_sums import ShardState
-from druthers.core.problem import Problem
+from druthers.model.learner import Ascent, Learner
+from druthers.model.optimiser import Assessment, State
+from druthers.model.people import Plan, ShardState
+from druthers.model.tastes import first_factors
+from druthers.model.tastes.factors import Factors
 
 ITEMS, USERS = 8, 6
 THOROUGH = Effort(500, 1e-11)
@@ -46,18 +48,25 @@ class Study:
         )
         self.answers = replace(answers, weight=random.uniform(0.5, 1.5, USERS))
         constants = replace(DEFAULTS, most_factors=4, inducing_items=4)
-        items = FeaturePrior(random.normal(size=(ITEMS, 2)), constants)
+        items = Items(random.normal(size=(ITEMS, 2)), constants)
         summary = DataSummary.of(self.answers)
-        self.model = PopulationModel(summary, items, random.normal(size=(USERS, 1)), constants)
+        tastes = Factors(summary, items, random.normal(size=(USERS, 1)))
+        self.model = Learner(summary, items, tastes, (), constants)
         self.x = {
             name: value + 0.3 * random.normal(size=value.shape)
             for name, value in self.model.start().items()
         }
-        self.x["variance"] = self.uncertainty * random.uniform(0.5, 1.5, (ITEMS, 5))
+        self.set_variance(self.uncertainty * random.uniform(0.5, 1.5, (ITEMS, 5)))
         self.x["leverage_boost"] = np.array(1.3)
 
+    def set_variance(self, variance):
+        """Of μ, and then of each factor."""
+        self.variance = variance
+        self.x |= {"level_variance": variance[:, 0], "factor_variance": variance[:, 1:]}
+
     def people(self):
-        return ShardState(Shard.of(self.answers), self.model.tastes.features, 4)
+        plan = Plan(ITEMS, False, False, True, 4, 8, None)
+        return ShardState(Shard.of(self.answers), self.model.tastes.features, plan, None)
 
     def totals(self, people=None, **changes):
         broadcast = self.model.at(self.x | changes).broadcast
@@ -65,7 +74,7 @@ class Study:
 
     def solved(self, user, factor_mean):
         """By the dense oracle, and how many others each item was compared with."""
-        prior, pairs = self.model.at(self.x).broadcast.prior, self.answers.pairs
+        prior, pairs = self.model.at(self.x).spread.population, self.answers.pairs
         own = pairs.take(pairs.user == user)
         wins = np.where(own.outcome > 0, [own.a, own.b], [own.b, own.a]).T
         covariance = prior.loadings @ prior.loadings.T + np.diag(prior.residual)
@@ -85,7 +94,7 @@ def test_the_sums_and_the_reaction_match_the_oracle(each, uncertainty, earlier_p
     before = people.tastes.reaction.copy()
     totals = study.totals(people)
 
-    loadings, variance = point.broadcast.prior.loadings, point.scale**2 * study.x["variance"]
+    loadings, variance = point.spread.population.loadings, point.scale**2 * study.variance
     features, factors = study.model.tastes.features, loadings[:, :4]
     parts, evidence, surprise = [], [], []
     for user, centre in enumerate(features @ study.x["taste_weights"]):
@@ -107,22 +116,23 @@ def test_the_sums_and_the_reaction_match_the_oracle(each, uncertainty, earlier_p
     assert np.abs(people.tastes.reaction).max() > 0.01
     for name in parts[0]:
         expected = np.tensordot(weight, [part[name] for part in parts], 1)
-        np.testing.assert_allclose(getattr(totals.sums, name), expected, atol=1e-5, err_msg=name)
-    assert totals.log_evidence == pytest.approx(weight @ evidence, abs=1e-5)
-    np.testing.assert_allclose(totals.taste_weight_slope, features.T * weight @ surprise, atol=1e-5)
+        np.testing.assert_allclose(getattr(totals.tastes.sums, name), expected, atol=1e-5, err_msg=name)
+    assert totals.log_evidence + totals.tastes.sums.reaction_cost == pytest.approx(weight @ evidence, abs=1e-5)
+    np.testing.assert_allclose(totals.tastes.taste_weight_slope, features.T * weight @ surprise, atol=1e-5)
 
 
 @pytest.mark.parametrize("each", [1, 5, 25])
 def test_leverage_from_the_diagonal_is_near_that_from_the_whole_curvature(each):
     study, variance = Study(each), np.zeros((ITEMS, 5))
     variance[:, 0] = 0.05 / np.exp(2.0 * study.x["scale"])
-    study.x |= {"variance": variance, "leverage_boost": np.ones(()), "leaning": np.zeros(())}
+    study.x |= {"leverage_boost": np.ones(()), "leaning": np.zeros(())}
+    study.set_variance(variance)
     exact = 0.0
     for user, centre in enumerate(study.model.tastes.features @ study.x["taste_weights"]):
         curvature = study.solved(user, centre)[0].curvature
         used = dense_sums.leverage(curvature, np.full(ITEMS, 0.05)) * np.diag(curvature)
         exact += study.answers.weight[user] * used
-    found = study.totals().sums.used_curvature
+    found = study.totals().tastes.sums.used_curvature
     np.testing.assert_allclose(found, exact, rtol=1e-6 if each == 1 else 0.15, atol=1e-9)
 
 
@@ -130,9 +140,12 @@ def test_the_slopes_are_the_evidences_when_nothing_is_uncertain():
     """Then no correction applies, and each slope is the evidence's plus a Gaussian prior's."""
     study, random = Study(8, 0.0, tie=0.4, effect=0.004), np.random.default_rng(0)
     x, point, vague = study.x, study.model.at(study.x), DEFAULTS.vague_width**2
-    directions = study.model.assess(point, study.totals()).directions
+    directions = study.model.assess(point, study.totals(), None)[0].directions
     priors = {
-        "columns": -point.items.precision_times(x["columns"]),
+        "shared": -point.scale * point.steady.precision_times(point.mean[:, None])[:, 0],
+        "factors": -ItemCovariance(
+            point.steady.basis, np.exp(x["factor_smooth"]), np.exp(x["factor_rough"])
+        ).precision_times(x["factors"]),
         "residual": -x["residual"] / vague,
         "kernel": -x["kernel"] / vague,
         "item_residual": -x["item_residual"] / np.exp(x["item_width"]),
@@ -152,12 +165,12 @@ def test_a_step_changes_nothing_that_it_is_given():
     for _ in range(2):
         kept = deepcopy((state.parameters, state.velocity, state.gain, totals))
         after = [
-            optimiser.step(state, study.model.assess(study.model.at(state.parameters), totals), 1.0)
+            optimiser.step(state, study.model.assess(study.model.at(state.parameters), totals, None)[0], 1.0)
             for _ in range(2)
         ]
         np.testing.assert_equal((state.parameters, state.velocity, state.gain, totals), kept)
         np.testing.assert_equal(after[0].parameters, after[1].parameters)
-        assert not np.allclose(after[0].parameters["columns"], state.parameters["columns"])
+        assert not np.allclose(after[0].parameters["factors"], state.parameters["factors"])
         state = after[0]
 
 
@@ -177,8 +190,9 @@ class Cliff:
         self.log_evidence = np.nan if x > 0.5 else -50 * (x - 0.2) ** 2
         return self
 
-    def assess(self, point, totals):
-        return Assessment(self.log_evidence, {"x": optimiser.newton(1e5 * (0.2 - self.x), 1e4)}, {})
+    def assess(self, point, totals, backend):
+        direction = optimiser.newton(1e5 * (0.2 - self.x), 1e4)
+        return Assessment(self.log_evidence, {"x": direction}, {}), None
 
     def map(self, visit):
         self.forgotten += visit is ShardState.forget
@@ -199,7 +213,7 @@ def test_the_ascent_backs_away_from_a_step_too_far():
 def test_the_few_sweeps_of_a_large_fit_reach_the_same_chances(monkeypatch):
     answers = read_answers(simulate(150, 30, 15, seed=2, kind="ratings").answers).answers
     usual = fit(answers)
-    monkeypatch.setattr("druthers.model.shard_sums._QUICK_FROM_ANSWERS", 0)
+    monkeypatch.setattr("druthers.model.tastes.factors._QUICK_FROM_ANSWERS", 0)
     quick = fit(answers)
     assert quick.converged
     assert quick.log_evidence != usual.log_evidence
@@ -219,12 +233,12 @@ def test_a_start_on_minibatches_reaches_the_same_fit(monkeypatch):
     visits, totals = [], LocalBackend.totals
 
     def counting(backend, broadcast):
-        visits.append(len(list(backend.map(ShardState.fitted))))
+        visits.append(len(list(backend.map(ShardState.sites))))
         return totals(backend, broadcast)
 
     monkeypatch.setattr(LocalBackend, "totals", counting)
-    monkeypatch.setattr(start, "_BATCH_ANSWERS", 2000)
-    monkeypatch.setattr(start, "_BATCH_PEOPLE", 100)
+    monkeypatch.setattr(first_factors, "_BATCH_ANSWERS", 2000)
+    monkeypatch.setattr(first_factors, "_BATCH_PEOPLE", 100)
     batched = fit(answers)
     assert batched.converged
     assert visits[0] == visits[6] <= visits[-1] / 3
@@ -250,90 +264,20 @@ def test_the_relevance_slope_matches_finite_differences():
     np.testing.assert_allclose(basis.relevance_slope(2 * target @ basis.columns), expected, 1e-5)
 
 
-@dataclass
-class DensePrior:
-    """`ItemPrior` and `ItemCovariance` for any fixed covariance, in plain algebra."""
-
-    covariances: np.ndarray  # (columns, items, items)
-
-    def start(self, columns):
-        return {}
-
-    def at(self, parameters):
-        return self
-
-    @property
-    def basis(self):
-        return self.covariances[0, :, :0]
-
-    @property
-    def stiffness(self):
-        return np.einsum("cii->ic", np.linalg.inv(self.covariances))
-
-    def _posterior(self, curvature):
-        diagonals = curvature.T[:, :, None] * np.eye(len(curvature))
-        return np.linalg.inv(np.linalg.inv(self.covariances) + diagonals)
-
-    def precision_times(self, columns):
-        return np.linalg.solve(self.covariances, columns.T[:, :, None])[:, :, 0].T
-
-    def solve(self, curvature, slope):
-        return np.einsum("cij,jc->ic", self._posterior(curvature), slope)
-
-    def of_mean(self):
-        return DensePrior(self.covariances[:1])
-
-    def integrate(self, columns, curvature, basis_slope, basis_curvature):
-        posterior = self._posterior(curvature)
-        variance = np.einsum("cii->ic", posterior)
-        volume = np.sum(np.linalg.slogdet(self.covariances)[1] - np.linalg.slogdet(posterior)[1])
-        cost = (np.vdot(columns, self.precision_times(columns)) + volume) / 2
-        return Integral(variance, np.vdot(variance, curvature), cost, {})
-
-
-def test_the_feature_prior_matches_dense_algebra():
+def test_the_slopes_of_the_items_prior_match_dense_algebra():
     random = np.random.default_rng(8)
-    prior = FeaturePrior(random.normal(size=(9, 2)), DEFAULTS)
-    x, (curvature, columns) = prior.start(3), random.random((2, 9, 3))
-    x = x | {"smooth": np.log([0.7, 0.1, 0.3])}
+    items = Items(random.normal(size=(9, 2)), DEFAULTS, random.normal(size=(9, 2)))
+    x, (curvature, mean) = items.start(), random.random((2, 9))
 
-    def dense(x):
-        own = prior.at(x)
-        smooth = own.smooth[:, None, None] * (own.basis @ own.basis.T)
-        return DensePrior(smooth + own.rough[:, None, None] * np.eye(9))
+    def log_cost(x):
+        own = items.at(x, 1.3)
+        covariance = own.smooth * own.basis.matrix @ own.basis.matrix.T + own.rough * np.eye(9)
+        volume = np.linalg.slogdet(np.eye(9) + covariance * curvature)[1]
+        return (mean @ np.linalg.solve(covariance, mean) + volume) / 2
 
-    ours, plain = prior.at(x), dense(x)
-    np.testing.assert_allclose(ours.precision_times(columns), plain.precision_times(columns))
-    np.testing.assert_allclose(ours.solve(curvature, columns), plain.solve(curvature, columns))
-    found, expected = (each.integrate(columns, curvature, 0.0, 0.0) for each in (ours, plain))
-    for part in range(3):
-        np.testing.assert_allclose(found[part], expected[part])
-    drawn = np.cov(ours.draw(random, 40_000))
-    np.testing.assert_allclose(drawn, plain.covariances[0], atol=0.05)
-    for name in ("relevance", "rough"):  # each starts at its prior's centre
-        nudge = 1e-5 * np.eye(len(x[name]))[0]
-        up, down = (
-            dense(x | {name: x[name] + way * nudge}).integrate(columns, curvature, 0.0, 0.0)
-            for way in (1, -1)
-        )
-        slope = (down.log_cost - up.log_cost) / 2e-5
-        assert found.directions[name].slope[0] == pytest.approx(slope, rel=1e-4)
-
-
-def test_another_prior_over_items_needs_only_the_interface():
-    """Ten items in two contexts. Nobody answers in the second, which borrows from the first."""
-    random = np.random.default_rng(0)
-    mean, _, utilities = crowd(random, 60, 10)
-    answers = ask(np.hstack([utilities, utilities]), 15, random, shown=10)
-    cells = np.kron(np.ones((2, 2)) + 0.1 * np.eye(2), np.eye(10))
-    prior = DensePrior(np.array([cells, *[0.05 * cells] * 16]))
-    result = hierarchical.fit(
-        Problem(answers, np.empty((20, 0)), np.empty((60, 0))), item_prior=prior
-    )
-    population = result.posterior.population
-    assert result.converged
-    assert np.corrcoef(population.mean[10:], mean)[0, 1] > 0.9
-    seen, unseen = (
-        np.linalg.norm(np.diff(half, axis=0)) for half in np.split(population.mean_root, 2)
-    )
-    assert unseen > 1.2 * seen
+    directions = items.at(x, 1.3).assessed(mean, curvature, KernelPull())[1]
+    assert directions.keys() == x.keys()
+    for name, value in x.items():  # each starts at its prior's centre
+        nudge = 1e-5 * random.normal(size=value.shape)
+        up, down = (log_cost(x | {name: value + way * nudge}) for way in (1, -1))
+        assert np.vdot(directions[name].slope, nudge) == pytest.approx((down - up) / 2, rel=1e-4)

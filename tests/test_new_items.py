@@ -13,8 +13,9 @@ from pandas.testing import assert_frame_equal
 
 import druthers
 from druthers.cli import main
-from druthers.model.priors import content
-from druthers.model.situations import effects, scales
+from druthers.model import uncertainty
+from druthers.model.basis import features
+from druthers.model.tastes import factors
 
 pytestmark = pytest.mark.filterwarnings("error::druthers.DruthersWarning")
 KNOWN, NEW, WIDTH, PEOPLE = 80, 30, 6, 12
@@ -44,7 +45,7 @@ def model(request):
     """Each is fitted in its own way."""
     with pytest.MonkeyPatch.context() as patch:
         if request.param == "many items":
-            patch.setattr(content, "_FEW_ITEMS", 0)
+            patch.setattr(factors, "_FEW_ITEMS", 0)
         yield druthers.fit(ANSWERS, item_features=ITEMS, vector="v")
 
 
@@ -135,10 +136,10 @@ def test_a_maxdiff_study_with_an_anchor_scores_new_items():
 def test_the_single_precision_of_a_large_fit_changes_nothing(monkeypatch):
     given = answers(600, people=1)
     double = druthers.fit(given, item_features=EVERY, vector="v").ranking()
-    monkeypatch.setattr(scales, "_MOST_DOUBLES", 0)
-    monkeypatch.setattr(effects, "_MOST_EXACT", 0)  # as in a large fit, whose intervals are drawn
+    monkeypatch.setattr(features, "_MOST_DOUBLES", 0)
+    monkeypatch.setattr(uncertainty, "_MOST_DENSE", 0)  # as in a large fit, whose intervals are drawn
     model = druthers.fit(given, item_features=EVERY, vector="v")
-    assert model._posterior.kept.kernel.axes.dtype == np.float32
+    assert features.Columns(np.ones((2, 2))).matrix.dtype == np.float32
     single = model.ranking()
     assert_allclose(in_order(single), in_order(double), atol=1e-3)
     assert single["utility_sd"].mean() == pytest.approx(double["utility_sd"].mean(), rel=0.05)

@@ -162,8 +162,8 @@ def test_folding_in_gives_what_the_fit_would(posterior):
 
 
 def test_threads_do_not_change_the_result(monkeypatch):
-    from druthers.model.fit import fit
     from druthers.core.problem import Problem
+    from druthers.model.fit import fit
 
     monkeypatch.setattr("druthers.ep.shards._SHARD_COST", 1e6)
     none = np.empty((25, 0)), np.empty((400, 0))

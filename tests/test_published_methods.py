@@ -16,13 +16,13 @@ from druthers.core.errors import InputError
 from druthers.core.kernels import kernel_matrix
 from druthers.core.linalg import FEW_ITEMS
 from druthers.core.posterior import NEW_PERSON
+from druthers.core.problem import Problem
 from druthers.ep.constraints import constraints_of
 from druthers.ep.posterior import PersonalPosterior
 from druthers.methods.houlsby import single_user
 from druthers.methods.khan import gpvu, npca
 from druthers.methods.khan.em import MOST_ITEMS
 from druthers.methods.khan.thinning import sample_pairs
-from druthers.core.problem import Problem
 
 every_method = pytest.mark.parametrize("method", [gpvu, npca, single_user])
 

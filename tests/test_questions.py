@@ -16,7 +16,7 @@ from druthers.analysis.questions.strategies import strategy_named
 from druthers.core.errors import InputError
 from druthers.core.likelihoods import Likelihood
 from druthers.core.posterior import NEW_PERSON, Population
-from druthers.model.shared_posterior import SharedPosterior
+from druthers.model.tastes.nobody import SharedPosterior
 
 quick = settings(derandomize=True, max_examples=40, deadline=None, database=None)
 THRESHOLDS = {"forced": [], "ties": [0.6], "grades": [0.4, 1.5, 3.0]}

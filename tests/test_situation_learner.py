@@ -1,4 +1,4 @@
-"""The learner for contexts, clusters and time, against a dense oracle and against known truth."""
+"""The learner for contexts, clusters and time, against known truth."""
 
 from dataclasses import replace
 
@@ -9,20 +9,16 @@ from arenas import arena
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from reference import dense_situations
 
 from druthers.core.answers import GRADES, Answers, Pairs
+from druthers.core.problem import Problem
 from druthers.core.situations import NEW_LEVEL, Circumstance
 from druthers.data.merge import with_pairs
+from druthers.model import uncertainty
 from druthers.model.constants import DEFAULTS
 from druthers.model.fit import fit
-from druthers.model.situations import effects, summary
-from druthers.model.situations.priors import Drifting, Independent, Stretched
-from druthers.core.problem import Problem
 
 ROLES = {"category": "context", "prompt": "cluster", "date": "time"}
-#: Without the parts that are not a Gaussian process of the oracle's kind.
-LINEAR = replace(DEFAULTS, sharpness_variance=1e-7, context_width=1e-3, newcomer_variance=1e-7)
 
 
 def indexed(votes, sided=False):
@@ -53,104 +49,9 @@ def fitted(answers, constants=DEFAULTS, item_features=None, **options):
     )
 
 
-def as_table(pairs):
-    """The winner first."""
-    a, b = np.where(pairs.outcome > 0, [pairs.a, pairs.b], [pairs.b, pairs.a])
-    return {"a": a, "b": b, **dict(zip(ROLES.values(), pairs.situation.T, strict=True))}
-
-
 def centred(population):
     root = population.mean_root - population.mean_root.mean(axis=0)
     return population.mean - population.mean.mean(), np.linalg.norm(root, axis=1)
-
-
-@pytest.fixture(scope="module")
-def small():
-    made = arena(400, 8, 1, contexts=3, deviation=0.35, days=15, drift=0.4, memory=6, prompts=20)
-    answers = indexed(made.votes)
-    found = fitted(answers, LINEAR)
-    learned = {name: np.exp(own) for name, own in found.posterior.field.log_scales.items()}
-    scales = {name.rstrip("0"): own[0] for name, own in learned.items()}
-    scales |= {f"{path} time": learned[path][1] for path in ("drift", "form")}
-    return answers, found, scales
-
-
-def test_leads_are_those_of_a_dense_gaussian_process(small):
-    answers, found, scales = small
-    random = np.random.default_rng(0)
-    a = random.integers(9, size=300)  # the ninth is a newcomer
-    contexts, clusters = random.choice([0, 1, 2, NEW_LEVEL], 300), np.full(300, NEW_LEVEL)
-    situation = np.column_stack([contexts, clusters, random.uniform(-3, 30, 300)])
-    asked = Pairs.of(0, a, (a + random.integers(1, 9, 300)) % 9, situation=situation)
-    field = found.posterior.field
-    certain = {name: own[:, : -field.scale_columns] for name, own in field.tables.items()}
-    mean, variance = replace(
-        field, tables=field.tables | certain | {"cluster": field.tables["cluster"]}
-    ).leads(asked)
-    expected = dense_situations.fit(as_table(answers.pairs), scales)[1](as_table(asked))
-    assert_allclose(mean, expected[0], atol=0.04)
-    assert_allclose(1 + variance, expected[1], rtol=0.02)
-
-
-def test_a_known_cluster_sharpens_the_forecast(small):
-    answers, found, scales = small
-    asked = replace(answers.pairs, outcome=np.ones(400, np.int8))
-    mean, variance = found.posterior.leads(asked)
-    expected = dense_situations.fit(as_table(answers.pairs), scales)[1](as_table(asked))
-    assert np.corrcoef(mean, expected[0])[0, 1] > 0.99
-    assert np.mean(1 + variance) == pytest.approx(expected[1].mean(), rel=0.1)
-
-
-def test_the_scales_are_at_the_peak_of_the_dense_evidence(small):
-    answers, found, scales = small
-    votes, usual = as_table(answers.pairs), DEFAULTS.situation_variance
-    centres = {"steady": DEFAULTS.steady_variance, "drift time": 14 * DEFAULTS.drift_memory}
-    peak = dense_situations.fit(votes, scales)[0]
-    assert found.log_evidence == pytest.approx(peak, abs=12)
-    for name in ("steady", "context", "cluster", "drift", "drift time"):
-        strays = np.log(scales[name] / centres.get(name, usual)) + np.array([-0.3, 0.0, 0.3])
-        less, more = (
-            dense_situations.fit(votes, scales | {name: scales[name] * np.exp(step)})[0]
-            for step in (-0.3, 0.3)
-        )
-        height = np.array([less, peak, more]) - 0.5 * (strays / DEFAULTS.situation_width) ** 2
-        slope, curvature = (height[2] - height[0]) / 0.6, -np.diff(height, 2)[0] / 0.09
-        assert abs(slope) < 0.6 * np.sqrt(curvature), name  # within so many posterior deviations
-
-
-@settings(max_examples=25, deadline=None, derandomize=True)
-@given(st.integers(0, 10**6), st.integers(2, 9), st.sampled_from(["alone", "stretched", "paths"]))
-def test_each_prior_is_its_dense_covariance(seed, size, kind):
-    random, same = np.random.default_rng(seed), np.eye(size)
-    axes, times = (
-        np.linalg.qr(random.normal(size=(size, 2)))[0],
-        random.uniform(0.1, 2, size).cumsum(),
-    )
-    path = np.sort(random.integers(3, size=size))
-    gaps = np.where(np.diff(path, prepend=-1) > 0, np.inf, np.diff(times, prepend=0))
-
-    def both(scales):
-        first, second = np.exp(scales)
-        if kind == "alone":
-            return Independent(first * times), np.diag(first * times)
-        if kind == "stretched":
-            along = second * np.array([[1.0, 0.5], [0.5, 3.0]])
-            return Stretched(first, axes, [along], True), first * same + axes @ along @ axes.T
-        likeness = np.exp(-np.abs(np.subtract.outer(times, times)) / second)
-        return Drifting(first, second, gaps), first * likeness * np.equal.outer(path, path)
-
-    scales, curvature = random.normal(size=2), random.uniform(0, 5, size)
-    prior, covariance = both(scales)
-    precision, after = np.linalg.inv(covariance), prior.given(curvature)
-    assert_allclose(prior.precision_times(same), precision, atol=1e-8)
-    assert_allclose(prior.coloured(same) @ prior.coloured(same).T, precision, atol=1e-8)
-    assert_allclose(after.solve(same), np.linalg.inv(precision + np.diag(curvature)), atol=1e-9)
-    assert_allclose(after.variance(), after.solve(same).diagonal())
-    assert after.log_volume == pytest.approx(np.linalg.slogdet(same + covariance * curvature)[1])
-    for change, nudge in zip(prior.changes(same), 1e-5 * np.eye(2), strict=False):
-        assert_allclose(
-            change, (both(scales + nudge)[1] - both(scales - nudge)[1]) / 2e-5, atol=1e-5
-        )
 
 
 def test_intervals_allow_for_prompts():
@@ -190,16 +91,19 @@ def test_everything_at_once_finds_the_truth():
         6000, 10, 2, contexts=3, days=200, drift=0.3, prompts=60, voters=60, side=0.2, tie_width=0.3
     )
     found = fitted(indexed(made.votes, sided=True))
-    posterior, field = found.posterior, found.posterior.field
+    posterior = found.posterior
+    # The truth is in units of a stranger's noise, of which the voters' tastes are a share.
+    unit = np.sqrt(1 + posterior.population.mean_personal_variance())
+    cluster = posterior.standings.scales().set_index("kind").estimate["cluster"]
     assert found.converged
-    assert posterior.likelihood.thresholds / field.unit == pytest.approx([0.3], abs=0.03)
-    assert posterior.likelihood.effects / field.unit == pytest.approx([0.2], abs=0.04)
-    assert 2 * field.variance_of("cluster") == pytest.approx(0.4, abs=0.08)
-    assert 1 - field.unit**-2 == pytest.approx(0.2, abs=0.06)  # the voters' share of the noise
+    assert posterior.likelihood.thresholds / unit == pytest.approx([0.3], abs=0.03)
+    assert posterior.likelihood.effects / unit == pytest.approx([0.2], abs=0.04)
+    assert 2 * (cluster / unit) ** 2 == pytest.approx(0.4, abs=0.08)
+    assert 1 - unit**-2 == pytest.approx(0.2, abs=0.06)
     errors = []
     for context, day in [(0, 20), (1, 100), (2, 199)]:
         mean, deviation = centred(posterior.within(np.array([context, np.nan, day])).population)
-        errors.append((mean - field.unit * made.board(context, day)) / deviation)
+        errors.append((mean - unit * made.board(context, day)) / deviation)
     assert 0.6 < np.std(errors) < 1.4
 
 
@@ -230,26 +134,8 @@ def test_newcomers_who_start_low_are_expected_to():
     made = arena(6000, 60, 3, days=100, drift=0.05, spread=0.6)
     weak, votes = made.board().nsmallest(25).index, made.votes
     votes = votes[(votes.index > 3000) | ~(votes.a.isin(weak) | votes.b.isin(weak))]
-    worths = fitted(indexed(votes)).posterior.standings.worths(np.arange(61), np.full(1, np.nan))
+    worths = fitted(indexed(votes)).posterior.standings.worths(np.arange(61), np.full((1, 1), np.nan))
     assert worths.mean[60] < worths.mean[:60].mean() - 0.3
-
-
-@pytest.mark.parametrize(("votes", "all_kept"), [(4000, 10**6), (12_000, 1000)])
-def test_folding_in_gives_what_a_refit_gives(monkeypatch, votes, all_kept):
-    monkeypatch.setattr(summary, "_ALL_KEPT", all_kept)
-    shared = {"prompts": votes // 3, "voters": votes // 4}
-    made = arena(votes, 12, 4, contexts=2, days=15, drift=0.3, memory=5, **shared)
-    answers = indexed(made.votes)
-    is_new = answers.pairs.situation[:, 2] == 14
-    old, new = replace(answers, pairs=answers.pairs.take(~is_new)), answers.pairs.take(is_new)
-    before = fitted(old).posterior
-    assert (before.kept.summary.copies > 0).mean() < (0.5 if all_kept == 1000 else 1.1)
-    after = before.folded(with_pairs(old, new), np.unique(new.user).astype(np.int64))
-    stale, folded, whole = (
-        centred(own.population) for own in (before, after, fitted(answers).posterior)
-    )
-    assert np.std(folded[0] - whole[0]) < 0.25 * np.std(stale[0] - whole[0])
-    assert folded[1].mean() == pytest.approx(whole[1].mean(), rel=0.2)
 
 
 def test_draws_are_as_wide_as_the_exact_covariance_across_a_weak_link(monkeypatch):
@@ -258,7 +144,7 @@ def test_draws_are_as_wide_as_the_exact_covariance_across_a_weak_link(monkeypatc
     answers = indexed(pd.concat([*leagues, leagues[0].head(4).assign(b=leagues[1].b.head(4))]))
     sign = np.where(answers.items.str.endswith("'"), 1, -1) / 20
     exact = fitted(answers).posterior.population.mean_root
-    monkeypatch.setattr(effects, "_MOST_EXACT", 0)
+    monkeypatch.setattr(uncertainty, "_MOST_DENSE", 0)
     drawn = fitted(answers).posterior.population.mean_root
     assert np.linalg.norm(sign @ drawn) == pytest.approx(np.linalg.norm(sign @ exact), rel=0.2)
 

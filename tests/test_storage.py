@@ -16,7 +16,7 @@ from pandas.testing import assert_frame_equal
 import druthers
 from druthers.core.answers import Sets
 from druthers.methods import METHODS
-from druthers.model.shared_posterior import SharedPosterior
+from druthers.model.tastes.nobody import SharedPosterior
 from druthers.storage.archive import FORMAT_VERSION
 from druthers.storage.atomic import replacing
 from druthers.storage.model_file import read_model, write_model

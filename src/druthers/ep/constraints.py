@@ -172,7 +172,8 @@ def _constraints(answers: Answers, sided: bool) -> Constraints:
     def of_latents(of_shown: Floats, width: int) -> Floats:
         """A threshold has zeros."""
         lines = np.zeros((len(answers.sets.item) + 1, width))
-        lines[: len(of_shown), : of_shown.shape[1]] = of_shown
+        if of_shown.size:
+            lines[:-1, : of_shown.shape[1]] = of_shown
         return lines[sets.latent_shown]
 
     covariates = of_latents(answers.sets.covariates, pairs.covariates.shape[1])

@@ -11,7 +11,11 @@ import numpy as np
 from scipy import sparse
 
 from druthers.core.arrays import Floats, Integers
+from druthers.ep.compiled.layout import pad
 from druthers.model.lines import scaled
+
+#: At once. Each takes one bit of a random integer, and a place on a kernel's stack.
+MOST_COLUMNS = 40
 
 
 class Curvature(Protocol):
@@ -55,9 +59,12 @@ class Stars:
     def times(self, columns: Floats) -> Floats:
         from druthers.ep.compiled.stars import add_product
 
-        image = np.zeros(columns.shape)
-        add_product(self._arms(), np.array(columns, order="C"), image)
-        return image
+        images = []
+        for begin in range(0, columns.shape[1], MOST_COLUMNS):
+            some = pad(columns[:, begin : begin + MOST_COLUMNS])
+            images.append(np.zeros_like(some))
+            add_product(self._arms(), some, images[-1])
+        return np.hstack(images)[:, : columns.shape[1]]
 
     def noise(self, bits: Integers, count: int) -> Floats:
         from druthers.ep.compiled.stars import add_noise
@@ -138,7 +145,7 @@ class Curvatures:
             stream.state, count = arguments
             random = np.random.Generator(stream.advance(self.first))
             each = (
-                part.noise(random.integers(2**40, size=len(part)), count) for part in self.parts
+                part.noise(random.integers(2**MOST_COLUMNS, size=len(part)), count) for part in self.parts
             )
         else:
             each = (getattr(part, method)(*arguments) for part in self.parts)

@@ -58,6 +58,7 @@ class Exchange:
         self._is_consensus = effect_flags(terms, items, True, [t.is_consensus for t in terms])
         self._is_sharpness = effect_flags(terms, items, False, [t.is_sharpness for t in terms])
         self._is_global = effect_flags(terms, items, False, [t.items is None for t in terms])
+        self._is_term = effect_flags(terms, items, False, [True] * len(terms))
         self.forget()
 
     def forget(self) -> None:
@@ -78,26 +79,31 @@ class Exchange:
         self._linear = sparse.csr_array((design.data * factor, effect, design.indptr), design.shape)
         return np.asarray(self._linear @ (mean * ~self._is_sharpness))
 
-    def _covariance(self, effects: Effects, part: np.ndarray | bool, with_steady: bool) -> Floats:
-        """Of each member's utility with a `part` of it, which includes μ."""
-        item, is_other = self.lines.members.item, np.arange(len(effects.mean)) >= self._items
-        steady = effects.variance[item] * with_steady
-        if not is_other.any():
+    def _variance(self, effects: Effects) -> Floats:
+        """Of each member's utility. With tastes it is given μ, for which people's leverage allows."""
+        item = self.lines.members.item
+        steady = effects.variance[item] * (not self._has_tastes)
+        if not self._is_term.any():
             return np.asarray(steady)
-        whole = self._linear @ effects.with_level
-        own = whole if part is True else self._linear @ (effects.with_level * part)
-        precision = effects.level_precision[item]
-        given_steady = (
-            self._squares @ (effects.variance * (is_other & part)) - own * whole * precision
-        )
-        follows = (self._sharpness - own * precision) * (self._sharpness - whole * precision)
-        return np.maximum(given_steady + follows * steady, 0.0)
+        with_level = self._linear @ effects.with_level
+        taken = with_level * effects.level_precision[item]
+        given_steady = self._squares @ (effects.variance * self._is_term) - with_level * taken
+        return np.maximum(given_steady + np.square(self._sharpness - taken) * steady, 0.0)
 
-    def down(self, effects: Effects, shard: Shard) -> Setting:
-        """With tastes, μ is in each person's prior, and their leverage allows for its variance."""
+    def _with_consensus(self, effects: Effects) -> Floats:
+        """The covariance of each member's utility with its consensus."""
+        item, is_own = self.lines.members.item, self._is_consensus & self._is_term
+        precision, own = effects.level_precision[item], self._design @ (effects.with_level * is_own)
+        taken = precision * (self._linear @ effects.with_level)
+        given_steady = self._sharpness * (self._design @ (effects.variance * is_own)) - own * taken
+        follows = (1.0 - own * precision) * (self._sharpness - taken)
+        return np.asarray(given_steady + follows * effects.variance[item])
+
+    def down(self, effects: Effects, shard: Shard, threshold_variance: float) -> Setting:
+        """With tastes, μ is already in each person's prior."""
         lines, utility = self.lines, self._linearise(effects.mean)
-        self._squares = squared(self._linear)
-        variance = self._covariance(effects, True, not self._has_tastes)
+        self._squares, self._threshold_variance = squared(self._linear), threshold_variance
+        variance = self._variance(effects)
         self._cavity = variance / np.maximum(1.0 - variance * self._told, _LEAST_KEPT)
         self._spread = lines.total(lines.square * self._cavity)
 
@@ -150,10 +156,7 @@ class Exchange:
         told = member_weight * self._told
         slope = self.slope(summary)
         if self._is_sharpness.any():  # or a context would gain from fitting its own noise
-            unsure = self._covariance(effects, self._is_consensus, True)
-            slope -= self._is_sharpness * (
-                self._design.T @ (told * unsure / self._sharpness.clip(0.1))
-            )
+            slope -= self._is_sharpness * (self._design.T @ (told * self._with_consensus(effects)))
         raw, noise_slope = self._squares.T @ told, np.zeros_like(slope)
         if effects.as_noise.any():
             in_noise = 0.5 * weight * self._can_give * (np.square(self._force) - curvature)
@@ -195,7 +198,7 @@ class Exchange:
         own, precision = np.flatnonzero(self._is_global), self._line_precision()
         design = self.lines.sum @ self._linear[:, own]
         curvature = squared(design).T @ precision
-        curvature -= squared(self.lines.levels(precision) @ design).sum(axis=0)
+        curvature -= squared(self.lines.levels(precision, self._threshold_variance) @ design).sum(axis=0)
         absorbed[:, own] *= curvature.clip(0.0) / (raw[own] + 1e-100)
         raw[own] = curvature.clip(0.0)
         return raw, absorbed
@@ -213,4 +216,4 @@ class Exchange:
             taken = 1.0 - np.sqrt(lines.question_means(typical))
             personal = means, scaled(lines.sum @ indicators(unit, len(left)), taken)
         precision = self._line_precision()
-        return LineCurvature(self._linear, lines.sum, personal, precision, lines.levels(precision))
+        return LineCurvature(self._linear, lines.sum, personal, precision, lines.levels(precision, self._threshold_variance))

@@ -27,6 +27,7 @@ from druthers.model.term_scales import Climb, climbed, first_scales, scales_of, 
 from druthers.model.terms import Term
 
 MOST_PASSES = 300
+_LONGEST_SHARPENING = 0.5
 _STEP_ERROR = 0.1  # the share that a step's solve may leave; the next pass goes on from there
 
 
@@ -178,7 +179,9 @@ class Learner:
             ).solve
         move = solve(force)[:, 0]
         move[:items] += self.tastes.absorbed_step(point, totals, slope[:items])
-        return move
+        # Sharpness multiplies the rest, so a long step in it leaves what the curvature knows.
+        of_sharpness = [move[block.span] for block in itemwise.blocks if block.term.is_sharpness]
+        return move / max([1.0, *(np.abs(own).max() / _LONGEST_SHARPENING for own in of_sharpness)])
 
     def _assess_terms(
         self,

@@ -54,7 +54,9 @@ class Lines:
         self.pairs = np.flatnonzero(is_pair)
         self.copies = np.flatnonzero(rows.latent_slot != THRESHOLD)
         #: (rows, lines): a row of a set is the difference of two lines, or of one and a threshold.
-        self.rows, row_of_copy, question = self._rows(shard, is_pair)
+        self.rows, row_of_copy, of_latents = self._rows(shard, is_pair)
+        question, sets = of_latents[self.copies], of_latents.max(initial=-1) + 1
+        self._thresholds = np.bincount(of_latents[rows.latent_slot == THRESHOLD], minlength=sets)
         #: (lines,) which set it is in; -1 for a pair.
         self.question = np.append(np.full(len(self.pairs), -1), question)
         row = np.append(self.pairs, row_of_copy)
@@ -97,7 +99,7 @@ class Lines:
     def _rows(
         self, shard: Shard, is_pair: np.ndarray
     ) -> tuple[sparse.csr_array, Integers, Integers]:
-        """`rows`; and for each copy, a row that it is in and a number for its question."""
+        """`rows`; a row that each copy is in; and a number for each latent's question."""
         rows, count = shard.rows, len(self.pairs) + len(self.copies)
         first, second = np.full((2, len(is_pair)), -1)
         first[self.pairs] = np.arange(len(self.pairs))
@@ -113,7 +115,7 @@ class Lines:
         first[others], second[others] = line[ends[0]], line[ends[1]]
         row[ends[0]] = row[ends[1]] = others
         graph = sparse.coo_array((np.ones(len(others), bool), ends), (latents, latents))
-        question = connected_components(graph, directed=False)[1][self.copies]
+        question = connected_components(graph, directed=False)[1]
         return indicators(first, count) - indicators(second, count), row[self.copies], question
 
     def __len__(self) -> int:
@@ -157,7 +159,9 @@ class Lines:
         means = self.of_sets.T @ (self._mean_of_sets @ of_lines)
         return np.where(self.question < 0, of_lines, means)
 
-    def levels(self, precision: Floats) -> sparse.csr_array:
-        """(sets, lines): C, such that diag(precision) - C'C is blind to each set's level."""
-        levels = sums_by(self.question, self.of_sets.shape[0], precision)
-        return scaled(levels, 1.0 / np.sqrt(levels.sum(axis=1) + 1e-100))
+    def levels(self, precision: Floats, threshold_variance: float) -> sparse.csr_array:
+        """(sets, lines): C, such that diag(precision) - C'C is blind to each set's level, but for
+        what the prior of its thresholds says of that."""
+        levels = sums_by(self.question, len(self._thresholds), precision)
+        total = levels.sum(axis=1) + self._thresholds / threshold_variance
+        return scaled(levels, 1.0 / np.sqrt(total + 1e-100))

@@ -12,7 +12,6 @@ from druthers.model.backend import Held
 from druthers.model.priors import Prior
 
 _MOST_STEPS = 400
-_MOST_AT_ONCE = 40  # draws that one thread solves for; each takes one bit of a random integer
 
 
 @dataclass(frozen=True)
@@ -72,7 +71,7 @@ class Sparse:
 
     def draws(self, wanted: int, batches: int, width: int, seed: int, threads: Threads) -> Floats:
         """A root whose columns are scaled draws, each the solution for a perturbed force."""
-        size, width = self.prior.spans[-1].stop, min(width, _MOST_AT_ONCE)
+        size = self.prior.spans[-1].stop
 
         def batch(random: np.random.Generator) -> Floats:
             force = self.prior.coloured(2.0 * random.integers(2, size=(size, width)) - 1.0)

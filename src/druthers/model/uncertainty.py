@@ -11,6 +11,7 @@ from druthers.core.likelihoods import Likelihood
 from druthers.core.linalg import DRAWS, FEW_ITEMS, symmetric_root
 from druthers.ep import Threads
 from druthers.model.backend import Backend
+from druthers.model.curvature import MOST_COLUMNS
 from druthers.model.learner import Learner, Pass
 from druthers.model.people import ShardState
 from druthers.model.shared import Itemwise
@@ -71,7 +72,7 @@ def shared_root(
         root, more = solver.root(wanted), learner.tastes.more_root(last, None)
     else:
         count = int(np.clip(_DRAWN_NUMBERS // wanted, _FEWEST_DRAWS, _MOST_DRAWS))
-        batches = (count // 12, 12) if learner.terms else (4, DRAWS // 4)
+        batches = (count // 12, 12) if learner.terms else (DRAWS // MOST_COLUMNS, MOST_COLUMNS)
         root = solver.draws(wanted, *batches, seed, threads)
         more = learner.tastes.more_root(
             last, None if last.shared.said.information.size else steady_precision

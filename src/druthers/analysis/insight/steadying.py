@@ -13,7 +13,7 @@ from druthers.core.situations import columns_of
 
 def steadied(answers: Answers, posterior: Posterior) -> tuple[Answers, Likelihood]:
     """A cluster's effect is left as noise, since it was learned from the very answer."""
-    if posterior.standings is None:
+    if not (answers.circumstances or answers.has_teams):
         return answers, posterior.likelihood
     pairs, mean = answers.pairs, posterior.population.mean
     situation = pairs.situation.copy()
