@@ -17,10 +17,10 @@ from markdown import progress, signed, table, with_error
 
 from druthers.analysis.evaluation import splits
 from druthers.core.answers import Answers, Pairs
+from druthers.core.problem import Problem
 from druthers.data import read_answers, read_features
 from druthers.model.constants import DEFAULTS, Constants
 from druthers.model.fit import fit
-from druthers.core.problem import Problem
 
 OFF = 1e-3  # a prior this narrow holds its parameter at the centre
 TRIALS = [

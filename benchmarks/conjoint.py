@@ -107,10 +107,10 @@ def scale():
 def constants(tasks):
     """On validation folds of the training answers."""
     from druthers.analysis.evaluation import choices, splits
+    from druthers.core.problem import Problem
     from druthers.data import read_answers
     from druthers.model.constants import DEFAULTS
     from druthers.model.fit import fit
-    from druthers.core.problem import Problem
 
     def loss(answers, constants):
         none, losses = (np.empty((len(own), 0)) for own in (answers.items, answers.users)), []

@@ -24,13 +24,13 @@ from markdown import decimal, number, part, progress, span, table, with_error
 import druthers
 from druthers.core.answers import Answers, Pairs
 from druthers.core.likelihoods import Likelihood
+from druthers.core.problem import Problem
 from druthers.ep import Effort
 from druthers.ep.posterior import PersonalPosterior
 from druthers.ep.shards import Shard
 from druthers.ep.threads import Threads
 from druthers.methods import METHODS
 from druthers.methods.khan.e_step import fit_sites
-from druthers.core.problem import Problem
 
 SUSHI_TRAINING, SUSHI_HALF = 10, 3  # pairs of each person
 SUBSAMPLE = 50  # training pairs a person, where the paper thins them for Jaakkola's bound

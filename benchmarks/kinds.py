@@ -19,10 +19,10 @@ from druthers.analysis.evaluation import splits
 from druthers.analysis.evaluation.metrics import answer_losses
 from druthers.analysis.evaluation.paired import Estimate, clustered_mean
 from druthers.analysis.evaluation.questions import KINDS, STRONG
+from druthers.core.problem import Problem
 from druthers.data import ReadOptions, read_answers
 from druthers.data.sides import with_trusted_sides
 from druthers.methods import METHODS
-from druthers.core.problem import Problem
 
 TIE_WIDTH, SIDE_BIAS, EFFECT = 0.5, 0.3, 0.4
 TRUE_EFFECTS = {

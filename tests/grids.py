@@ -58,14 +58,21 @@ def study(kind, *structures, seed=0, questions=300, people=PEOPLE):
         "covariate": {"covariates": ["boost"]},
     }
     chosen = {key: own for each in structures for key, own in options.get(each, {}).items()}
-    return Study(kind, structures, _answered(kind, rows, felt, random), chosen | _described(kind, structures, worth, people, random))
+    return Study(
+        kind,
+        structures,
+        _answered(kind, rows, felt, random),
+        chosen | _described(kind, structures, worth, people, random),
+    )
 
 
 def _described(kind, structures, worth, people, random):
     options, items = {}, pd.DataFrame({"item": [f"i{k}" for k in range(ITEMS)]})
     if "features" in structures:
         items["hint"] = worth + random.normal(0, 0.2, ITEMS)
-        options["user_features"] = pd.DataFrame({"user": range(people), "age": random.random(people)})
+        options["user_features"] = pd.DataFrame(
+            {"user": range(people), "age": random.random(people)}
+        )
     if "embeddings" in structures and kind != "profiles":  # whose features are their attributes
         items[["e0", "e1", "e2"]], options["vector"] = random.normal(size=(ITEMS, 3)), "e"
     return options | ({"item_features": items} if items.shape[1] > 1 and kind != "profiles" else {})
@@ -79,7 +86,9 @@ def _answered(kind, rows, felt, random):
         if "boost" in rows:
             pairs["boost"] -= rows.boost[1::2].to_numpy()
         pairs = pairs.drop(columns=["question", "item"])
-        return pairs.assign(a=rows.item[::2].to_numpy(), b=rows.item[1::2].to_numpy(), outcome=grade)
+        return pairs.assign(
+            a=rows.item[::2].to_numpy(), b=rows.item[1::2].to_numpy(), outcome=grade
+        )
     if kind == "ratings":
         stars = 1 + np.searchsorted([-1.0, -0.2, 0.5, 1.3], felt)
         return rows.drop(columns="question").assign(rating=stars)

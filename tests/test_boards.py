@@ -3,6 +3,7 @@
 import io
 import json
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -10,10 +11,11 @@ import pytest
 from arenas import START, arena
 
 import druthers
-from druthers.analysis.insight.activity import Appearances
+from druthers.analysis.insight.activity import Timeline
 from druthers.analysis.insight.contrasts import credible
 from druthers.cli import main
-from druthers.core.answers import Pairs
+from druthers.core.answers import Answers, Pairs
+from druthers.core.situations import Circumstance
 
 
 def day(number):
@@ -67,12 +69,17 @@ def test_an_idle_item_comes_last_and_is_no_opponent(league, tmp_path):
     pd.testing.assert_frame_equal(shared, board, rtol=1e-5)
 
 
+def dated(pairs):
+    people, items = pd.RangeIndex(1), pd.RangeIndex(20)
+    return replace(Answers.of(people, items, pairs), circumstances=(Circumstance("day", "time"),))
+
+
 def test_an_off_season_is_no_idleness_but_a_missed_season_is():
     def idle(days, teams):
         random = np.random.default_rng(0)
         a, b = np.array([random.choice(count, 2, replace=False) for count in teams]).T
         pairs = Pairs.of(0, a, b, situation=np.array(days, float)[:, None])
-        return np.flatnonzero(Appearances.of(pairs, 0, 20).at(days[-1]).idle).tolist()
+        return np.flatnonzero(Timeline.of(dated(pairs), 0).at(days[-1]).idle).tolist()
 
     season = np.arange(160) * 0.75
     assert idle([*season, 365], [20] * 161) == []
@@ -221,7 +228,6 @@ def test_what_a_model_lacks_is_refused_by_name(league):
         (plain.explain.judges, "judges needs"),
         (lambda: plain.chart("contexts"), "--context COLUMN"),
         (model.explain.judges, "--reference"),
-        (lambda: model.ask(alternatives=3), "no sets"),
         (lambda: model.ranking(at="2020-01-01"), "first answer is from 2024-01-01"),
         (lambda: model.ranking(at=day(9), anchor=league[4]), "had not appeared"),
         (lambda: model.ranking(context="c0", all_contexts=True), "not both"),

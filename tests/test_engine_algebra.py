@@ -37,17 +37,16 @@ def test_a_matrix_that_is_not_positive_definite_gives_nan(size):
 def test_the_stars_noise_has_the_covariance_of_their_precision():
     random = np.random.default_rng(0)
     start, item = np.array([0, 2, 5, 9]), np.array([0, 1, 1, 2, 4, 0, 2, 3, 4])
-    some = stars.Stars(start, item, random.uniform(0.2, 2.0, 9))
+    some = stars.Arms(start, item, random.uniform(0.2, 2.0, 9))
     arms = np.zeros((3, 5))
     arms[np.repeat(np.arange(3), np.diff(start)), item] = some.conductance
-    couplings = -(arms.T / arms.sum(axis=1)) @ arms
+    precision = np.diag(arms.sum(axis=0)) - (arms.T / arms.sum(axis=1)) @ arms
 
     columns, image = random.normal(size=(5, 8)), np.zeros((5, 8))
-    stars.add_couplings(some, columns, image)
-    np.testing.assert_allclose(image, couplings @ columns)
+    stars.add_product(some, columns, image)
+    np.testing.assert_allclose(image, precision @ columns)
 
     draws = np.zeros((1000, 5, 40))
     for own in draws:
         stars.add_noise(some, random.integers(2**40, size=9), own)
-    precision = np.diag(arms.sum(axis=0)) + couplings
     np.testing.assert_allclose(np.cov(np.hstack(draws)), precision, atol=0.04)

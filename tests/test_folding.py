@@ -10,8 +10,8 @@ from test_hierarchical import ask, crowd, fit
 from druthers.core.answers import Answers, Pairs
 from druthers.ep.posterior import PersonalPosterior
 from druthers.methods.khan import npca
-from druthers.model import fit as hierarchical
 from druthers.model import start
+from druthers.model.fit import fit as hierarchical
 
 
 def extended(answers, user, a, b):
@@ -28,7 +28,7 @@ def answers():
     return ask(crowd(random, 60, 8)[2], 10, random)
 
 
-@pytest.mark.parametrize("method", [hierarchical, npca])
+@pytest.mark.parametrize("method", [hierarchical, npca.fit])
 def test_folding_moves_only_those_who_answered_and_survives_storage(answers, method):
     before = fit(answers, method=method).posterior
     more = extended(answers, [3, 3, 61, 61], [0, 0, 8, 8], [1, 1, 2, 3])

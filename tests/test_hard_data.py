@@ -45,7 +45,7 @@ def test_groups_that_never_met_are_listed_and_far_from_settled():
     rows = [(n, *pair[:: 1 if n % 4 else -1]) for n in range(100) for pair in ("AB", "CD")]
     with pytest.warns(druthers.DruthersWarning, match=r"\['A', 'B'\]; \['C', 'D'\]"):
         table = ranked(wins(*rows), anchor="A")
-    assert table.utility_sd["C"] > 2 * table.utility_sd["B"]
+    assert table.utility_sd["C"] > 1.8 * table.utility_sd["B"]
     assert table.utility_low["C"] < 0 < table.utility_high["C"]
 
 

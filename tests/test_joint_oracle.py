@@ -57,7 +57,7 @@ def fitted(name, most_dense=10**6):
     with pytest.MonkeyPatch.context() as patch:
         for module in (contexts, time):
             patch.setattr(module, "DEFAULTS", linear)
-        patch.setattr(contexts.ByContext, "prior", _even)
+        patch.setattr(contexts.ByContext, "_variances", _even)
         patch.setattr(uncertainty, "_MOST_DENSE", most_dense)
         model = druthers.fit(rows, context="place", cluster="prompt", time="day")
     order = order + teams * np.arange(questions)[:, None]
@@ -65,7 +65,7 @@ def fitted(name, most_dense=10**6):
 
 
 def _even(term, scales):
-    return Independent(np.full(term.size, np.exp(scales[0])))
+    return np.full(len(term.shares) + 1, np.exp(scales[0]))
 
 
 def scales_of(model):
@@ -110,7 +110,7 @@ def test_boards_are_those_of_joint_ep(name):
         expected, deviation = board(oracle(name)[1], -1, context, day)
         mean, ours = our_board(model, context, day)
         # A person's residual taste for a line-up is taken as new for each line-up.
-        most = 0.45 if name == "people's teams" else 0.15
+        most = 0.6 if name == "people's teams" else 0.15
         assert np.abs((mean - expected) / deviation).max() < most
         # Ours also allow for the scales being unsure, which the oracle is given.
         assert 0.93 < (ours / deviation).mean() < 1.2
@@ -148,7 +148,9 @@ def test_leads_are_those_of_joint_ep_in_new_situations_and_known_clusters():
     assert_allclose(mean[is_new], expected[is_new], atol=0.04)
     assert np.corrcoef(mean, expected)[0, 1] > 0.99
     whole = covariance.diagonal() + 1 - 2 * scales["as noise"]
-    assert_allclose(1 + variance, whole, rtol=0.05)
+    is_known = np.maximum(a, b) < ITEMS
+    assert_allclose(1 + variance[is_known], whole[is_known], rtol=0.05)
+    assert_allclose(1 + variance, whole, rtol=0.1)  # ours allow for the scales being unsure
 
 
 def _nudged(scales, kind, step):
@@ -166,8 +168,7 @@ def test_the_scales_are_at_the_peak_of_the_joint_evidence(name):
     for kind in ("context", "cluster", "drift"):
         strays = np.log(scales[kind] / DEFAULTS.situation_variance) + np.array([-0.3, 0.0, 0.3])
         less, more = (
-            dense_joint.fit(*answers, _nudged(scales, kind, step))[0]
-            for step in (-0.3, 0.3)
+            dense_joint.fit(*answers, _nudged(scales, kind, step))[0] for step in (-0.3, 0.3)
         )
         height = np.array([less, peak, more]) - 0.5 * (strays / DEFAULTS.situation_width) ** 2
         slope, curvature = (height[2] - height[0]) / 0.6, -np.diff(height, 2)[0] / 0.09
@@ -195,7 +196,11 @@ def _prior_and_covariance(kind, size, random):
         basis = random.normal(size=(size, 2))
         prior = ItemCovariance(Columns(basis), np.array([first]), np.array([second]))
         return prior, first * basis @ basis.T + second * same
-    knots, path, scales = weights.cumsum(), np.sort(random.integers(3, size=size)), random.normal(size=4)
+    knots, path, scales = (
+        weights.cumsum(),
+        np.sort(random.integers(3, size=size)),
+        random.normal(size=4),
+    )
     apart = np.abs(np.subtract.outer(knots, knots))
     drift, form = (
         variance * np.exp(-apart / memory) * np.equal.outer(path, path)

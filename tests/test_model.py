@@ -226,7 +226,7 @@ def test_a_fit_that_ends_in_nan_is_an_error(answers, monkeypatch):
     def broken(problem):
         return dataclasses.replace(sound(problem), log_evidence=np.nan)
 
-    monkeypatch.setattr("druthers.model.pooled.fit", broken)
+    monkeypatch.setattr("druthers.model.fit.fit_pooled", broken)
     with pytest.raises(druthers.FitError, match="broke down"):
         druthers.fit(answers, method="pooled")
 

@@ -137,7 +137,9 @@ def test_the_single_precision_of_a_large_fit_changes_nothing(monkeypatch):
     given = answers(600, people=1)
     double = druthers.fit(given, item_features=EVERY, vector="v").ranking()
     monkeypatch.setattr(features, "_MOST_DOUBLES", 0)
-    monkeypatch.setattr(uncertainty, "_MOST_DENSE", 0)  # as in a large fit, whose intervals are drawn
+    monkeypatch.setattr(
+        uncertainty, "_MOST_DENSE", 0
+    )  # as in a large fit, whose intervals are drawn
     model = druthers.fit(given, item_features=EVERY, vector="v")
     assert features.Columns(np.ones((2, 2))).matrix.dtype == np.float32
     single = model.ranking()

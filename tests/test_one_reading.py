@@ -79,7 +79,7 @@ def test_each_reading_that_a_refusal_prints_works(saved, text, readings):
         ("p,q,score\nx,y,3", {"columns": {"a": "p", "b": "q"}}, "named 'outcome'"),
         ("a,b,a_won,b_won\nx,y,1,0\nx,y,0,0", {}, "row 3: neither side won"),
         ("a,b,a_score,b_score\nx,y,1,", {}, "only one side has a score"),
-        ("question,Team,item,rank\n1,1,x,1\n1,1,y,1\n1,2,z,2", {}, "'Team'.*teams cannot"),
+        ("question,Crew,item,rank\n1,1,x,1\n1,1,y,1\n1,2,z,2", {}, "'Crew'.*--column team="),
         ("winner,loser,criterion\nx,y,fun\ny,x,cheap", {}, "--where criterion=VALUE"),
         ("user,winner,loser\nu,x,y\n,x,z\nv,y,z\n,x,y", {}, "row 3.*first row of each block"),
         ("user,question,item,rank\nu,1,x,1\nu,,y,2\nv,1,x,2\nv,,y,1", {}, "'question' is filled"),
@@ -313,6 +313,6 @@ def test_votes_on_one_question_go_together_by_default():
     with pytest.warns(DruthersWarning, match="the method birlutiu cannot allow"):
         druthers.fit(votes, method="birlutiu")
     weighted = read_answers(votes.assign(user=question % 2, weight=1 + question % 2))
-    assert "survey weights cannot allow" in weighted.warnings[0]
+    assert weighted.answers.circumstances[0].role == "cluster"
     for apart in (votes.assign(**{"Question ID": range(240)}), votes[:30]):
         assert not read_answers(apart).answers.circumstances

@@ -12,6 +12,7 @@ from studies import MEAN, ROOT, attributes, coded, model_of, study
 
 import druthers
 from druthers.analysis.evaluation.choices import first_choice_chances
+from druthers.core.answers import Sets
 from druthers.core.choices import choice_chances
 from druthers.core.coding import Coding
 from druthers.core.features import Features
@@ -39,7 +40,8 @@ def against_rival(posterior, user, prices, direction=0):
     count = len(prices)
     item = np.column_stack([np.arange(count), np.full(count, count)]).ravel()
     about = posterior.about(at_prices(prices, direction))
-    return first_choice_chances(about, np.full(count, user), np.arange(2 * count) // 2, item)[::2]
+    sets = Sets(np.full(count, user), 2 * np.arange(count + 1), item, 0 * item)
+    return first_choice_chances(about, sets)[::2]
 
 
 @settings(max_examples=15, deadline=None, derandomize=True)
@@ -94,7 +96,7 @@ def test_first_choices_match_sampling_and_twins_share_their_chance(posterior):
     felt = np.random.default_rng(0).multivariate_normal(mean, covariance + np.eye(4) / 2, 200_000)
     expected = np.bincount(felt.argmax(axis=1)) / len(felt)
     chances = first_choice_chances(
-        posterior, np.array([5]), np.zeros(5, int), items[[0, 1, 2, 3, 3]]
+        posterior, Sets(np.array([5]), np.array([0, 5]), items[[0, 1, 2, 3, 3]], np.zeros(5, int))
     )
     np.testing.assert_allclose(chances, [*expected[:3], *[expected[3] / 2] * 2], atol=0.006)
 

@@ -47,9 +47,9 @@ def test_the_right_reading(saved, text, expected):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (DOUBLES.format("team_name"), "teams cannot"),
-        (DOUBLES.format("Side"), "teams cannot"),
-        ("winner,winner2,loser,loser_partner\nx,y,z,w\ny,z,w,x", "teams cannot"),
+        (DOUBLES.format("team_name"), "--column team="),
+        (DOUBLES.format("Side"), "--column team="),
+        ("winner,winner2,loser,loser_partner\nx,y,z,w\ny,z,w,x", "question,team,item,rank"),
         ("a,b,outcome\nx,y,1\nx,y,2\nx,y,-9", "ambiguous"),
         ("a,b,outcome\nx,y,-1" + "\nx,y,1\nx,y,2" * 10, "ambiguous"),
         ("item,rating\nx,1\ny,99\nz,5", "row 3.*no answer"),

@@ -7,6 +7,7 @@ import warnings
 import pandas as pd
 import pytest
 import released
+import released_structures
 from released import FOLDER, ONE_PERSONS_ANSWERS, PAIRS
 
 import druthers
@@ -68,6 +69,29 @@ def test_a_released_file_is_refitted_with_a_new_person(name):
     before, after = (one.ranking().set_index("item") for one in (model, refitted))
     assert (after["answers"] - before["answers"]).sort_index().tolist() == [3, 0, 1, 2]
     assert (after.index[0], after.index[-1]) == ("item1", "item3")  # as in the simulation
+
+
+@pytest.mark.parametrize("name", released_structures.NAMES)
+def test_a_file_with_structure_gives_what_it_gave_and_again_once_saved_anew(name, tmp_path):
+    path, made = released_structures.FOLDER / f"{name}.druthers", released_structures.study(name)
+    expected = json.loads(path.with_suffix(".json").read_text())
+    for _ in range(2):
+        model = druthers.load(path)
+        for key, values in released_structures.results(model, made).items():
+            assert values == pytest.approx(expected[key], abs=1e-5), key
+        model.save(path := tmp_path / "again")
+
+
+@pytest.mark.parametrize("name", released_structures.STUDIES)
+def test_a_file_with_structure_is_updated_to_what_a_fresh_fit_gives(name):
+    made = released_structures.study(name)
+    more = made.answers[made.answers.user == 0].head(8)
+    more = more.assign(question=more.question + 1000) if "question" in more else more
+    updated = druthers.load(released_structures.FOLDER / f"{name}.druthers").update(
+        more, repeats=True
+    )
+    fresh = druthers.fit(pd.concat([made.answers, more]), **made.options)
+    assert updated.evidence == pytest.approx(fresh.evidence, abs=0.1)
 
 
 def test_a_released_file_without_answers_is_refused_an_update():

@@ -78,9 +78,7 @@ def test_a_judge_or_a_scene_gives_up_its_usual_role():
         (OLD, {"context": "category", "by": "category"}, "both --by and --context"),
         (OLD, {"cluster": "a"}, "both the column a and the cluster"),
         (OLD, {"time": "date", "method": "gpvu"}, "gpvu cannot use --time"),
-        (OLD.assign(weight=1 + (OLD["user"] < "u2")), {"time": "date"}, "survey weights"),
         (OLD.assign(id=range(len(OLD))), {"context": "id"}, "1,300 contexts.*--cluster"),
-        (OLD.rename(columns={"a": "item"}).assign(rating=1), {"time": "date"}, "is for pairs"),
     ],
 )
 def test_what_cannot_work_is_refused_by_name(answers, keywords, message):
@@ -119,7 +117,7 @@ def test_update_adds_new_levels_last(model, refit, tmp_path):
     updated = druthers.load(tmp_path / "model")
     assert rows_of(updated._answers) == rows_in(pd.concat([OLD, new]))
     assert updated._answers.circumstances[0].levels[-1] == "a new one"
-    assert (HELD in updated.notes) != refit
+    assert HELD not in updated.notes  # a new context has effects that only a refit can give
     assert updated.evaluate(new).log_loss < model.evaluate(new, new_items=True).log_loss
 
 

@@ -6,14 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from arenas import arena
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from numpy.testing import assert_allclose
 
 from druthers.core.answers import GRADES, Answers, Pairs
 from druthers.core.problem import Problem
-from druthers.core.situations import NEW_LEVEL, Circumstance
-from druthers.data.merge import with_pairs
+from druthers.core.situations import Circumstance
 from druthers.model import uncertainty
 from druthers.model.constants import DEFAULTS
 from druthers.model.fit import fit
@@ -78,9 +74,8 @@ def test_a_judge_helps_as_far_as_it_agrees(bias, sharpness, narrowing):
         )
         answers = indexed(made.votes)
         mean, deviation = centred(fitted(answers).posterior.within(np.zeros(1)).population)
-        alone = replace(
-            answers, pairs=answers.pairs.take(answers.pairs.situation[:, 0] == 0), circumstances=()
-        )
+        alone = replace(answers, pairs=answers.pairs.take(answers.pairs.situation[:, 0] == 0))
+        alone = alone.with_circumstances([])
         errors.append((mean - made.board(0)) / deviation)
         widths.append(deviation / centred(fitted(alone).posterior.population)[1])
     assert 0.6 < np.std(errors) < 1.25 and np.mean(widths) < narrowing
@@ -134,7 +129,9 @@ def test_newcomers_who_start_low_are_expected_to():
     made = arena(6000, 60, 3, days=100, drift=0.05, spread=0.6)
     weak, votes = made.board().nsmallest(25).index, made.votes
     votes = votes[(votes.index > 3000) | ~(votes.a.isin(weak) | votes.b.isin(weak))]
-    worths = fitted(indexed(votes)).posterior.standings.worths(np.arange(61), np.full((1, 1), np.nan))
+    worths = fitted(indexed(votes)).posterior.standings.worths(
+        np.arange(61), np.full((1, 1), np.nan)
+    )
     assert worths.mean[60] < worths.mean[:60].mean() - 0.3
 
 

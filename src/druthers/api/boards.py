@@ -25,6 +25,7 @@ from druthers.core.wording import quoted
 from druthers.data import labels
 from druthers.data.labels import find_items
 from druthers.data.situations import situation_of, time_labels
+from druthers.distributed.parted import PartedAnswers
 from druthers.storage.record import Record
 
 #: A value; COLUMN=VALUE; several of those; or a value for each of some columns.
@@ -63,6 +64,8 @@ class Boards:
     def __init__(self, record: Record) -> None:
         self.record, self.circumstances = record, record.answers.circumstances
         self._posterior, self._answers = record.fit.posterior, record.answers
+        #: At hand. Those that workers read stay on disk, and the field's counts stand in for them.
+        self._has_answers = record.has_people and not isinstance(record.answers, PartedAnswers)
         self.contexts = columns_of(self.circumstances, "context")
         self.time = next(iter(columns_of(self.circumstances, "time")), None)
 
@@ -87,7 +90,7 @@ class Boards:
 
     @cached_property
     def appearances(self) -> Timeline | None:
-        if self.time is None or not self.record.has_people or self._posterior.coded:
+        if self.time is None or not self._has_answers or self._posterior.steady.coded:
             return None
         return Timeline.of(self._answers, self.time)
 
@@ -181,7 +184,7 @@ class Boards:
     def counts(self, situation: Floats, user: int | None = None) -> Integers:
         """(items,) those answers that each was in. Without the answers, of all time."""
         answers = self._answers if user is None else self._answers.of_users(np.array([user]))
-        if self.record.has_people:
+        if self._has_answers or user is not None:
             seen = answers.appearances()
             return tally(
                 seen.item, seen.count * self.fitting(situation, seen.situation), len(answers.items)

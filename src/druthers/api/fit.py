@@ -126,7 +126,7 @@ def fit(
     with connected(workers, client) as dask:
         if by is not None:
             whole, parts, stands_for = _read_groups(answers, by, options)
-        elif dask and not contents.embedders:  # whose weights are fitted on this machine
+        elif dask:
             whole = dask.read(answers, options)
         else:
             whole = read_answers(answers, options, may_be_blank)

@@ -107,7 +107,7 @@ def write_results(
         if workers is not None or client is not None:
             raise InputError(
                 "Workers cannot write the results of a conjoint or an anchored study, of a model "
-                "with contexts, clusters, times or a whole embedding, or of a method whose people "
+                "with contexts, clusters, times or teams, or of a method whose people "
                 "are not fitted one by one. Leave out the workers."
             )
         with new_folder(folder, replaces) as draft:

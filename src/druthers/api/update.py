@@ -102,10 +102,9 @@ def _update(
         if result := _quickly(record, answers, pair.user.astype(np.int64), refit):
             return result
 
-    # Groups, and the weights of an embedding, are fitted on this machine from all the answers.
-    embeds = record.embeddings or any(table.contents.embedders for table in tables)
-    is_plain = isinstance(record.fit.posterior, PersonalPosterior) and not record.is_start
-    merges_apart = is_plain and not (record.by or embeds or has_nameless(record.answers))
+    # Groups are fitted on this machine, from all the answers.
+    is_plain = isinstance(record.fit.posterior.steady, PersonalPosterior) and not record.is_start
+    merges_apart = is_plain and not (record.by or has_nameless(record.answers))
     merging = refit.cluster if merges_apart else None
     whole: Reading | None = None
     parts: dict[str, Reading] = {}
@@ -226,8 +225,8 @@ def _updated_on_workers(
     repeats: bool,
 ) -> Record:
     """As `_updated`, with only the labels on this machine."""
-    assert isinstance(record.fit.posterior, PersonalPosterior)
-    start = PartedPosterior.of(record.answers, record.fit.posterior)
+    assert isinstance(people := record.fit.posterior.steady, PersonalPosterior)
+    start = PartedPosterior.of(record.answers, people)
     same_layout = reading is not None and reading.layout in layouts_of(record)
     merge = cluster.merge(start.answers, reading, same_layout, repeats)
     if reading is not None:

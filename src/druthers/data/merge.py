@@ -69,9 +69,7 @@ def aligned(
     )
     after = replace(after, situation=situation)
     known = replace(known, pairs=before, covariate_names=names, circumstances=circumstances)
-    known = replace(
-        known, **{own: _in_columns(old, own, known) for own in ("sets", "idle_ratings")}
-    )
+    known = replace(known, **{own: in_columns(old, own, known) for own in ("sets", "idle_ratings")})
     for had, has in zip(old.circumstances, circumstances, strict=True):
         if had.role == "context" and len(gained := has.levels[len(had.levels) :]):
             hint = suggestion(gained[0], had.levels)
@@ -79,9 +77,9 @@ def aligned(
     new = replace(
         known,
         pairs=after.renumbered(user, item),
-        sets=_in_columns(new, "sets", known).renumbered(user, item),
+        sets=in_columns(new, "sets", known).renumbered(user, item),
         anchoring=new.anchoring.renumbered(user, item),
-        idle_ratings=_in_columns(new, "idle_ratings", known).renumbered(user, item),
+        idle_ratings=in_columns(new, "idle_ratings", known).renumbered(user, item),
     )
     return known, new, warnings
 
@@ -141,7 +139,7 @@ def _with_profiles(old: Profiles, new: Profiles, warnings: list[str]) -> Profile
     return old.followed_by(Profiles(tuple(attributes), values, new.is_none))
 
 
-def _covariates(values: Floats, given: tuple[str, ...], names: tuple[str, ...]) -> Floats:
+def in_order(values: Floats, given: tuple[str, ...], names: tuple[str, ...]) -> Floats:
     if given == names:
         return values
     table = pd.DataFrame(values, columns=list(given)).reindex(columns=list(names), fill_value=0.0)
@@ -150,15 +148,15 @@ def _covariates(values: Floats, given: tuple[str, ...], names: tuple[str, ...]) 
 
 def _widened(answers: Answers, names: tuple[str, ...]) -> Pairs:
     pairs = answers.pairs
-    return replace(pairs, covariates=_covariates(pairs.covariates, answers.covariate_names, names))
+    return replace(pairs, covariates=in_order(pairs.covariates, answers.covariate_names, names))
 
 
-def _in_columns(answers: Answers, kind: str, known: Answers) -> Sets:
+def in_columns(answers: Answers, kind: str, known: Answers) -> Sets:
     """Its sets or its idle ratings, with the covariates and the circumstances of `known`."""
     sets: Sets = getattr(answers, kind)
     if sets.covariates.size:
         names = answers.covariate_names, known.covariate_names
-        sets = replace(sets, covariates=_covariates(sets.covariates, *names))
+        sets = replace(sets, covariates=in_order(sets.covariates, *names))
     if known.circumstances and len(sets):
         given = sets.situation.reshape(len(sets.item), len(answers.circumstances))
         columns = known.circumstances, answers.circumstances

@@ -59,8 +59,7 @@ class Cluster:
 
     def read(self, source: Source, options: ReadOptions) -> Reading:
         """If the workers can read a folder, its reading holds only the labels."""
-        # The effects of situations are fitted on this machine, from all the answers.
-        if options.situated() or (folder := folder_of(source)) is None:
+        if (folder := folder_of(source)) is None:
             return read_answers(source, options)
         try:
             self._held = Partitions(self.tasks, folder, options)

@@ -11,7 +11,8 @@ import pandas as pd
 
 from druthers.core.answers import Answers, Pairs, Sets
 from druthers.core.arrays import Integers
-from druthers.data.merge import places_among
+from druthers.data.merge import in_columns, places_among
+from druthers.data.situations import matched
 from druthers.distributed.backend import Block
 from druthers.distributed.parts import bare
 from druthers.distributed.tally import Tally
@@ -28,13 +29,18 @@ def nameless(answers: Answers) -> Answers:
 def _renumbered(pile: Block, labels: Answers) -> Block:
     own = pile.answers
     index = places_among(labels.users, own.users), places_among(labels.items, own.items)
-    pairs, sets, everyone = (
-        own.pairs.renumbered(*index),
-        own.sets.renumbered(*index),
-        nameless(labels),
+    given = own.pairs.situation.reshape(len(own.pairs), len(own.circumstances))
+    situation = matched(labels.circumstances, own.circumstances, given, "The answers")
+    columns = replace(labels, covariate_names=own.covariate_names)  # those are recast later
+    sets, idle = (in_columns(own, kind, columns) for kind in ("sets", "idle_ratings"))
+    return Block(
+        replace(
+            nameless(columns),
+            pairs=replace(own.pairs, situation=situation).renumbered(*index).by_user(),
+            sets=sets.renumbered(*index).by_user(),
+            idle_ratings=idle.renumbered(*index).by_user(),
+        )
     )
-    answers = Answers.of(everyone.users, everyone.items, pairs, sets, labels.weight)
-    return Block(replace(answers, idle_ratings=own.idle_ratings.renumbered(*index).by_user()))
 
 
 def _tally(pile: Block, items: pd.Index) -> Tally:
@@ -59,14 +65,14 @@ def joined(labels: Answers, sided: bool, *pieces: Block) -> Block:
     """Each person's answers stay in the order of the pieces."""
     parts = [labels, *(piece.answers for piece in pieces)]
     pairs = Pairs.joined([own.pairs for own in parts])
-    pairs, sets = (
-        replace(pairs, sided=pairs.sided & sided),
-        Sets.joined([own.sets for own in parts]),
+    return Block(
+        replace(
+            labels,
+            pairs=replace(pairs, sided=pairs.sided & sided).by_user(),
+            sets=Sets.joined([own.sets for own in parts]).by_user(),
+            idle_ratings=Sets.joined([own.idle_ratings for own in parts]).by_user(),
+        )
     )
-    weight, names = labels.weight, labels.covariate_names
-    answers = Answers.of(labels.users, labels.items, pairs, sets, weight, names)
-    idle = Sets.joined([part.idle_ratings for part in parts]).by_user()
-    return Block(replace(answers, idle_ratings=idle))
 
 
 @dataclass

@@ -13,7 +13,8 @@ import numpy as np
 
 from druthers.core.answers import Answers, Pairs
 from druthers.core.arrays import Integers, even_edges
-from druthers.data.merge import aligned, appended, places_among
+from druthers.core.situations import unspecified
+from druthers.data.merge import aligned, appended, in_order, places_among
 from druthers.data.repeats import copies, refuse_copies
 from druthers.data.sides import judge_sides
 from druthers.distributed.backend import Block, Blocks
@@ -23,7 +24,7 @@ from druthers.distributed.parts import Part, Parts, bare
 from druthers.distributed.tally import Tally
 from druthers.distributed.tasks import Tasks
 from druthers.ep import Shard
-from druthers.ep.posterior import restored
+from druthers.ep.posterior import engine_shard
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,8 @@ class _Earlier:
 
     def __call__(self) -> Shard:
         part = self.part()
-        return restored(part.answers, part.sites)
+        # Whether ties are on offer changes no row's place.
+        return replace(engine_shard(part.answers, ties=True), sites=part.sites)
 
 
 @dataclass(frozen=True)
@@ -52,12 +54,14 @@ class _Recast:
     same_layout: bool
 
     def __call__(self, answers: Answers, names: tuple[str, ...]) -> Block:
-        pairs, covariates = answers.pairs, np.zeros((len(answers.pairs), len(names)))
-        covariates[:, [names.index(name) for name in self.covariate_names]] = pairs.covariates
+        pairs, sets = answers.pairs, answers.sets
+        covariates = in_order(pairs.covariates, self.covariate_names, names)
+        if sets.covariates.size:
+            sets = replace(sets, covariates=in_order(sets.covariates, self.covariate_names, names))
         sided = pairs.sided & self.keeps_sides
         offers_tie = pairs.offers_tie | (self.gains_ties & (sided | self.same_layout))
         pairs = replace(pairs, covariates=covariates, sided=sided, offers_tie=offers_tie)
-        return Block(replace(answers, pairs=pairs))
+        return Block(replace(answers, pairs=pairs, sets=sets))
 
 
 @dataclass(frozen=True)
@@ -85,7 +89,9 @@ def _stand_in(labels: Answers, tally: Tally) -> Answers:
     """With one pair if there are any, which is all that merging labels needs to know."""
     first = np.zeros(min(tally.pairs, 1))
     covariates = np.zeros((len(first), len(labels.covariate_names)))
-    return replace(labels, pairs=Pairs.of(first, first, first, covariates=covariates))
+    situation = unspecified(len(labels.circumstances), len(first))
+    pairs = Pairs.of(first, first, first, covariates=covariates, situation=situation)
+    return replace(labels, pairs=pairs)
 
 
 class Merge:

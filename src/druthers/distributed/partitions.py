@@ -10,9 +10,11 @@ from druthers.core import limits
 from druthers.core.answers import Answers
 from druthers.core.arrays import even_edges
 from druthers.core.errors import InputError
+from druthers.core.situations import Circumstance
 from druthers.data import Reading, ReadOptions
 from druthers.data.checks import warnings_about
 from druthers.data.formats.folders import File, Folder
+from druthers.data.labels import spelling_keys
 from druthers.data.sides import judge_sides
 from druthers.data.table import Table
 from druthers.distributed.backend import Block, Blocks
@@ -78,19 +80,33 @@ def _folded(tables: list[pd.DataFrame]) -> pd.DataFrame:
     return pd.concat(tables).groupby(level=0, sort=False).agg(_FOLDED)
 
 
+def _with_levels(
+    more: tuple[Circumstance, ...], known: tuple[Circumstance, ...]
+) -> tuple[Circumstance, ...]:
+    both = zip(more, known or more, strict=True)
+    joined = tuple(replace(own, levels=own.levels.union(old.levels)) for own, old in both)
+    for own in joined:
+        if own.role == "context" and not spelling_keys(own.levels).is_unique:
+            raise NotSeparableError(f"its files spell a value of {own.name!r} in different ways")
+    return joined
+
+
 class _Census:
     """The outlines, folded as they come: every file may list every person and item."""
 
     def __init__(self, outlines: Iterable[_Outline]) -> None:
         self.items: pd.Index = pd.Index([], dtype=str)
         self.readings: list[Reading] = []
+        self.circumstances: tuple[Circumstance, ...] = ()
         self.notes: list[list[str]] = []
         self.first: Reading | None = None  # that has people
         tables: list[pd.DataFrame] = []
         for outline in outlines:
             reading = outline.reading
             self.items = self.items.append(reading.answers.items).unique()
-            self.readings.append(replace(reading, answers=nameless(reading.answers)))
+            self.circumstances = _with_levels(reading.answers.circumstances, self.circumstances)
+            unlabelled = replace(nameless(reading.answers), circumstances=())
+            self.readings.append(replace(reading, answers=unlabelled))
             self.notes.append(outline.notes)
             if self.first is None and outline.people["answers"].any():
                 self.first = reading
@@ -122,6 +138,7 @@ class Partitions:
         limits.check(len(items), limits.ITEMS, "items", folder.source, "Use a part of the data.")
         weight = people["heaviest"].to_numpy(float)
         labels = replace(first.answers, users=people.index, items=items, weight=weight)
+        labels = replace(labels, circumstances=census.circumstances)
         labels = replace(labels, weight_unit=labels.weight_unit and 1.0).with_mean_weight_of_one()
         self.piles = Piles(tasks, files, labels, people["answers"].to_numpy(int, copy=True))
         self.size = int(self.piles.per_user.sum())

@@ -67,7 +67,7 @@ class Sample:
         parts = rows_read(table, options, None, notes)
         if options.labels == "tidy":
             raise NotSeparableError("--labels tidy compares the spellings of all its files")
-        if parts[0].layout.pairs and situations.shared_questions(parts[0].table, options):
+        if situations.shared_questions(parts[0].table, options):
             raise NotSeparableError("its answers may share questions; --cluster none ignores that")
         if not all(len(part.table) for part in parts):
             raise NotSeparableError("a sample of its rows holds no answer")
@@ -113,7 +113,12 @@ def _result(parts: Iterable[Part]) -> list[object]:
         table, layout = part.table, part.layout
         roles = sorted({*table.roles, *table.derived})
         result += [
-            {**vars(part), "table": table.rows.tolist(), "layout": (layout.name, layout.sided)},
+            {
+                **vars(part),
+                "table": table.rows.tolist(),
+                "layout": (layout.name, layout.sided),
+                "circumstances": [(own.name, own.is_date) for own in part.circumstances],
+            },
             {role: table.column(role).texts().tolist() for role in roles},
             {name: each.astype(np.float64).tobytes() for name, each in table.numbers.items()},
         ]

@@ -145,7 +145,8 @@ class Curvatures:
             stream.state, count = arguments
             random = np.random.Generator(stream.advance(self.first))
             each = (
-                part.noise(random.integers(2**MOST_COLUMNS, size=len(part)), count) for part in self.parts
+                part.noise(random.integers(2**MOST_COLUMNS, size=len(part)), count)
+                for part in self.parts
             )
         else:
             each = (getattr(part, method)(*arguments) for part in self.parts)

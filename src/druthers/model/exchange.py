@@ -198,7 +198,9 @@ class Exchange:
         own, precision = np.flatnonzero(self._is_global), self._line_precision()
         design = self.lines.sum @ self._linear[:, own]
         curvature = squared(design).T @ precision
-        curvature -= squared(self.lines.levels(precision, self._threshold_variance) @ design).sum(axis=0)
+        curvature -= squared(self.lines.levels(precision, self._threshold_variance) @ design).sum(
+            axis=0
+        )
         absorbed[:, own] *= curvature.clip(0.0) / (raw[own] + 1e-100)
         raw[own] = curvature.clip(0.0)
         return raw, absorbed
@@ -216,4 +218,10 @@ class Exchange:
             taken = 1.0 - np.sqrt(lines.question_means(typical))
             personal = means, scaled(lines.sum @ indicators(unit, len(left)), taken)
         precision = self._line_precision()
-        return LineCurvature(self._linear, lines.sum, personal, precision, lines.levels(precision, self._threshold_variance))
+        return LineCurvature(
+            self._linear,
+            lines.sum,
+            personal,
+            precision,
+            lines.levels(precision, self._threshold_variance),
+        )

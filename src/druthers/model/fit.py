@@ -151,8 +151,8 @@ def _notes(
 
 
 _IDLE = {
-    "cluster": "No item is in two answers with the same {name}, or none has another. So they are "
-    "independent.",
+    "cluster": "No item is in two answers with the same {name} and in one with another, so they "
+    "count as independent.",
     "time": "All answers are from one time, so no change is modelled.",
     "context": "All answers have the same {name}, so it changes nothing.",
 }

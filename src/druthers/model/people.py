@@ -152,7 +152,9 @@ class ShardState:
     def totals(self, broadcast: Broadcast) -> Totals:
         shard, spread, likelihood = self.engine, broadcast.spread, broadcast.likelihood
         exchange, own = self._exchange, spread.prior(self)
-        setting = exchange.down(broadcast.effects, shard, own.threshold_variance) if exchange else PLAIN
+        setting = (
+            exchange.down(broadcast.effects, shard, own.threshold_variance) if exchange else PLAIN
+        )
         summary = solve(
             own, shard, likelihood, broadcast.effort,
             setting=setting, cavities=True, information=broadcast.information,

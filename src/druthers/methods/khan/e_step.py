@@ -139,4 +139,5 @@ def mean_root(shard: Shard, prior: Prior, threads: Threads, random: np.random.Ge
     noise *= np.sqrt(ridge)
     for part in shard.split(prior.loadings.shape[1], items * DRAWS):
         noise += _information_noise(part, prior, random) / np.sqrt(DRAWS)
-    return conjugate_gradients(lambda x: np.asarray(precision @ x), precision.diagonal(), noise)
+    diagonal = precision.diagonal()[:, None]
+    return conjugate_gradients(precision.dot, lambda force: force / diagonal, noise)
