@@ -31,7 +31,7 @@ def scores(answers, method):
 def test_converged_means_that_the_result_has_stopped_moving(method, column, monkeypatch):
     answers = ANSWERS.assign(**column)
     usual = scores(answers, method)
-    monkeypatch.setattr(learner, "_tolerance", lambda totals: 1e-3)
+    monkeypatch.setattr(learner.Ascent, "_tolerance", lambda *_: 1e-3)
     # Where every answer is repeated, the evidence has a ridge that a fit can follow without end.
     further = druthers.fit(answers, method=method, threads=1).ranking().set_index("item")
     assert np.ptp(usual) > 30

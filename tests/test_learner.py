@@ -189,6 +189,7 @@ class Cliff:
     """
 
     forgotten = telling_rows = site_change = 0
+    tastes = Factors
 
     def at(self, parameters):
         self.broadcast = self.x = parameters["x"]

@@ -46,6 +46,7 @@ class Constants:
     sharpness_variance: float = 0.05
     side_variance: float = 0.01
     situation_width: float = 1.5  # of any of their logarithms
+    low_situation_width: float = 3.0  # of a log variance, below its centre
     context_width: float = 0.7  # how far one context's log variance strays
     #: How long each part of an item's path remembers, as a share of the answers' whole time.
     drift_memory: float = 0.5

@@ -5,6 +5,7 @@ The slope g is always exact, so they change only steps and widths.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -92,30 +93,39 @@ class LineCurvature:
     def joined(cls, parts: Sequence[Self]) -> Sequence[Self]:
         return parts
 
+    @cached_property
+    def _lines(self) -> tuple[sparse.csr_array, sparse.csc_array]:
+        """Z for the lines, and its transpose."""
+        design = self.sums @ self.design
+        return design, design.T
+
     def _gathered(self, forces: Floats) -> Floats:
         """T' times"""
-        of_members = self.sums.T @ forces
-        if self.personal:
-            of_members -= self.personal[0].T @ (self.personal[1].T @ forces)
+        if not self.personal:
+            return np.asarray(self._lines[1] @ forces)
+        of_members = self.sums.T @ forces - self.personal[0].T @ (self.personal[1].T @ forces)
         return np.asarray(self.design.T @ of_members)
 
     def times(self, columns: Floats) -> Floats:
-        members = self.design @ columns
-        lines = self.sums @ members
         if self.personal:
-            lines -= self.personal[1] @ (self.personal[0] @ members)
-        forces = self.precision[:, None] * lines
-        if self.levels.nnz:
-            forces -= self.levels.T @ (self.levels @ lines)
-        return self._gathered(forces)
+            members = self.design @ columns
+            lines = self.sums @ members - self.personal[1] @ (self.personal[0] @ members)
+        else:
+            lines = self._lines[0] @ columns
+        of_levels = self.levels.T @ (self.levels @ lines) if self.levels.nnz else None
+        lines *= self.precision[:, None]
+        return self._gathered(lines if of_levels is None else lines - of_levels)
 
     def noise(self, bits: Integers, count: int) -> Floats:
-        signs = 1.0 - 2.0 * (bits[:, None] >> np.arange(count) & 1)
+        each = np.unpackbits(bits.astype("<u8").view(np.uint8).reshape(-1, 8), 1, count, "little")
         root = np.sqrt(self.precision)[:, None] + 1e-100
-        return self._gathered(root * signs - self.levels.T @ (self.levels @ (signs / root)))
+        forces = np.where(each, -root, root)
+        if self.levels.nnz:
+            forces -= self.levels.T @ (self.levels @ (forces / root**2))
+        return self._gathered(forces)
 
     def matrix(self) -> Floats:
-        lines = self.sums @ self.design
+        lines = self._lines[0]
         spread = sparse.eye_array(lines.shape[1], format="csr")
         if self.personal:  # T = lines @ spread, of which only the factors are sparse
             lines = sparse.hstack([lines, self.personal[1]], format="csr")

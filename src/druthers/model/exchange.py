@@ -55,6 +55,7 @@ class Exchange:
         members = lines.members
         blocks = [indicators(members.item, items), *(term.design(members) for term in terms)]
         self._design = side_by_side(blocks)
+        self._squares = squared(self._design)
         self._is_consensus = effect_flags(terms, items, True, [t.is_consensus for t in terms])
         self._is_sharpness = effect_flags(terms, items, False, [t.is_sharpness for t in terms])
         self._is_global = effect_flags(terms, items, False, [t.items is None for t in terms])
@@ -102,7 +103,9 @@ class Exchange:
     def down(self, effects: Effects, shard: Shard, threshold_variance: float) -> Setting:
         """With tastes, μ is already in each person's prior."""
         lines, utility = self.lines, self._linearise(effects.mean)
-        self._squares, self._threshold_variance = squared(self._linear), threshold_variance
+        self._threshold_variance = threshold_variance
+        if self._is_sharpness.any():
+            self._squares = squared(self._linear)
         variance = self._variance(effects)
         self._cavity = variance / np.maximum(1.0 - variance * self._told, _LEAST_KEPT)
         self._spread = lines.total(lines.square * self._cavity)

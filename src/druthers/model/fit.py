@@ -91,7 +91,7 @@ def _parts(
     if answers.profiles is not None:
         attributes = Attributes(Coding.of(answers.profiles), constants)
         return attributes, Covariance(answers, summary.weight, attributes, features, is_one)
-    items = Items(problem.item_features, constants, content_basis(problem))
+    items = Items(problem.item_features, constants, content_basis(problem), is_one)
     return items, Nobody() if is_one else Factors(summary, items, features)
 
 

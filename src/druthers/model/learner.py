@@ -23,7 +23,7 @@ from druthers.model.scales import Scales
 from druthers.model.shared import Block, Itemwise
 from druthers.model.solvers import Dense, Joined, Sparse
 from druthers.model.tastes import Assessed, Tastes
-from druthers.model.term_scales import Climb, climbed, first_scales, scales_of, stray_direction
+from druthers.model.term_scales import Climb, climbed, first_scales, scales_of, strayed
 from druthers.model.terms import Term
 
 MOST_PASSES = 300
@@ -62,6 +62,7 @@ class Shared:
     itemwise: Itemwise
     variance: Floats  # (effects,)
     climbs: list[Climb]  # of each term
+    log_cost: float  # of the terms' strays
 
 
 @dataclass(frozen=True)
@@ -147,13 +148,23 @@ class Learner:
         )
 
         unit = np.append(np.full(items, point.scale), np.ones(self.size - items))
-        directions["shared"] = Direction((slope - pull) * unit, move / unit)
-        of_scale = (
-            slope[:items] @ point.steady_mean - precision @ steady.variance() + said.scale_slope
+        directions["shared"] = Direction(
+            (slope - pull) * unit, move / unit, not self.tastes.is_personal
         )
-        directions |= self.scales.directions(x, totals, of_scale if self.tastes.has_scale else None)
+        force = point.steady.precision_times(ahead[:items, None])[:, 0] if lines else slope[:items]
+        of_scale = force @ ahead[:items] - precision @ steady.variance() + said.scale_slope
+        if not self.tastes.is_personal:  # the priors on μ's variances are the scale's too
+            variances = (own for name, own in directions.items() if name.startswith("mean_"))
+            of_scale = 2.0 * sum(float(own.slope[0]) for own in variances)
+        of_scale = of_scale if self.tastes.has_scale else None
+        directions |= self.scales.directions(x, totals, of_scale, self.tastes.is_personal)
         log_volume = itemwise.log_volume(steady) - (lines.log_volume if lines else 0.0)
-        evidence = totals.log_evidence - said.log_cost - 0.5 * (pull @ point.mean + log_volume)
+        evidence = (
+            totals.log_evidence
+            - said.log_cost
+            - shared.log_cost
+            - 0.5 * (pull @ point.mean + log_volume)
+        )
         return Assessment(evidence, directions | said.directions, assigned | said.assigned), shared
 
     def _move(
@@ -197,21 +208,20 @@ class Learner:
         x, constants, of_steady = point.parameters, self.constants, steady.variance()
         level_weight = itemwise.precision * (1.0 - itemwise.precision * of_steady)
         variance, sent, with_level = [of_steady], [of_steady], [0.0 * of_steady]
-        climbs, noise_shares = [], []
+        climbs, noise_shares, log_cost = [], [], 0.0
         for block in itemwise.blocks:
             term, own, scales = block.term, block.integral, scales_of(block.term, x)
             variance.append(block.variance - own.with_level**2 * block.of_items(level_weight))
             of_noise = (
                 totals.lines.noise_slope[block.span] @ point.broadcast.effects.as_noise[block.span]
             )
-            solve, width = partial(itemwise.solve, steady), constants.situation_width
-            climbs.append(climbed(block, scales, effects, level_weight, of_noise, solve, width))
-            directions[f"{term.name}.scales"] = climbs[-1].direction
             if (strays := x[f"{term.name}.strays"]).size:
-                found = stray_direction(
-                    block, strays, effects, variance[-1], constants.context_width
-                )
-                directions[f"{term.name}.strays"] = found
+                found = strayed(block, strays, effects, variance[-1], constants.context_width)
+                directions[f"{term.name}.strays"] = found.direction
+                of_noise, log_cost = of_noise + found.slope, log_cost + found.log_cost
+            solve = partial(itemwise.solve, steady)
+            climbs.append(climbed(block, scales, effects, level_weight, of_noise, solve, constants))
+            directions[f"{term.name}.scales"] = climbs[-1].direction
             weight = block.curvature + 1e-100
             undetermined = np.average(variance[-1], weights=weight) / np.exp(scales[0])
             noise_shares.append(term.noise_share(min(undetermined * block.kept.mean(), 1.0)))
@@ -228,7 +238,7 @@ class Learner:
             "level_variance": itemwise.level_variance(of_steady) / point.scale**2,
             "noise_shares": np.array(noise_shares),
         }
-        return Shared(said, itemwise, np.concatenate(variance), climbs), assigned
+        return Shared(said, itemwise, np.concatenate(variance), climbs, log_cost), assigned
 
 
 class Ascent:
@@ -250,7 +260,7 @@ class Ascent:
         found, shared = self._learner.assess(point, totals, self._backend)
         if not np.isfinite(found.promise):
             return found, None
-        settled = has_converged(found, _tolerance(totals), totals.site_change)
+        settled = has_converged(found, self._tolerance(totals), totals.site_change)
         kept = parameters | found.assigned
         return found, Pass(point, totals, shared, found.log_evidence, kept, settled)
 
@@ -260,7 +270,7 @@ class Ascent:
         for remaining in reversed(range(most)):
             found, made = self._visit(state.parameters)
             if made is not None:
-                self.passes, tolerance = self.passes + 1, _tolerance(made.totals)
+                self.passes, tolerance = self.passes + 1, self._tolerance(made.totals)
                 self._problem.progress(self.passes, found.log_evidence)
                 if self._problem.interrupted() or made.converged or not remaining:
                     return made
@@ -273,7 +283,6 @@ class Ascent:
             return replace(made, converged=False)
         raise FitError("The fit broke down numerically. Try --method pooled, or another seed.")
 
-
-def _tolerance(totals: Totals) -> float:
-    """A gain, in nats, that is far below what predictions can show."""
-    return max(0.02, 4e-5 * totals.telling_rows)
+    def _tolerance(self, totals: Totals) -> float:
+        """A gain, in nats, that is far below what predictions can show."""
+        return max(0.02, 4e-5 * self._learner.tastes.share_of_tolerance * totals.telling_rows)

@@ -156,12 +156,17 @@ class Lines:
 
     def question_means(self, of_lines: Floats) -> Floats:
         """Each line's own, if it is a pair's."""
+        if not len(self.copies):
+            return of_lines
         means = self.of_sets.T @ (self._mean_of_sets @ of_lines)
         return np.where(self.question < 0, of_lines, means)
 
     def levels(self, precision: Floats, threshold_variance: float) -> sparse.csr_array:
         """(sets, lines): C, such that diag(precision) - C'C is blind to each set's level, but for
         what the prior of its thresholds says of that."""
-        levels = sums_by(self.question, len(self._thresholds), precision)
-        total = levels.sum(axis=1) + self._thresholds / threshold_variance
-        return scaled(levels, 1.0 / np.sqrt(total + 1e-100))
+        sets = self.of_sets
+        if not sets.nnz:
+            return sets
+        total = sets @ precision + self._thresholds / threshold_variance + 1e-100
+        values = precision[sets.indices] / np.sqrt(total).repeat(np.diff(sets.indptr))
+        return sparse.csr_array((values, sets.indices, sets.indptr), sets.shape)

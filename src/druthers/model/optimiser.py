@@ -23,6 +23,7 @@ _NO_STEP = 3e-4  # with huge counts, even such a step promises more than the tol
 class Direction(NamedTuple):
     slope: Floats
     step: Floats
+    is_exact: bool = False  # Newton's own, which is taken whole and with no momentum
 
 
 Directions = dict[str, Direction]
@@ -75,7 +76,9 @@ class Assessment:
     @cached_property
     def promises(self) -> dict[str, float]:
         """The gain that each block's step promises, in nats."""
-        return {name: abs(float(np.vdot(*own))) for name, own in self.directions.items()}
+        return {
+            name: abs(float(np.vdot(own.slope, own.step))) for name, own in self.directions.items()
+        }
 
     @cached_property
     def promise(self) -> float:
@@ -113,7 +116,9 @@ def step(state: State, found: Assessment, tolerance: float) -> State:
         halved = {name: 0.5 * value for name, value in gain.items()}
         return _moved(replace(State.at(last[0]), gain=halved, ceiling=ceiling), last[1], True)
     velocity = dict(state.velocity)
-    for name, (slope, move) in found.directions.items():
+    for name, (slope, move, is_exact) in found.directions.items():
+        if last is None and is_exact:
+            gain[name] = 1.0
         if last is not None:
             before = last[1].directions[name]
             size = math.sqrt(found.promises[name] * last[1].promises[name]) + 1e-300
@@ -121,7 +126,7 @@ def step(state: State, found: Assessment, tolerance: float) -> State:
             change = 0.7 if agreement < -0.3 else 1.1 if agreement > 0.5 else 1.0
             ceiling[name] = 0.9 * gain[name] if change < 1.0 else min(1.03 * ceiling[name], 1.0)
             gain[name] = max(min(gain[name] * change, ceiling[name]), 0.01)
-            momentum = _MOMENTUM if np.vdot(slope, velocity[name]) > 0.0 else 0.0
+            momentum = _MOMENTUM if np.vdot(slope, velocity[name]) > 0.0 and not is_exact else 0.0
             ahead = _LOOK_AHEAD * gain[name] * (move - before.step)
             velocity[name] = momentum * (velocity[name] + ahead)
     return _moved(State(state.parameters, velocity, gain, ceiling), found, False)

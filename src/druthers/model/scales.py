@@ -36,7 +36,9 @@ class Scales:
             side_bias=self.summary.sided,
         )
 
-    def directions(self, x: Parameters, totals: Totals, scale_slope: float | None) -> Directions:
+    def directions(
+        self, x: Parameters, totals: Totals, scale_slope: float | None, has_prior: bool
+    ) -> Directions:
         """`scale_slope` is the part that comes through other parameters; None holds the scale."""
         scale, responses, constants = np.exp(x["scale"]), totals.responses, self.constants
         vague, typical_gap = constants.vague_width, np.log(constants.threshold_gap)
@@ -65,5 +67,5 @@ class Scales:
             # Where answers have little noise, sites must follow the scale, and they lag behind it.
             firmness += _SITE_LAG * responses.unlimited_share * totals.lagging_slots
             width = constants.low_scale_width if x["scale"] < 0.0 else vague
-            terms["scale"] = of_scale, firmness, 0.0, width
+            terms["scale"] = of_scale, firmness, 0.0 if has_prior else float(x["scale"]), width
         return {name: under_prior(x[name], *own) for name, own in terms.items()}

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from druthers.core.arrays import Floats
+from druthers.model.constants import Constants
 from druthers.model.optimiser import Direction, Parameters, newton
 from druthers.model.shared import Block, Integral
 from druthers.model.terms import Term
@@ -40,7 +41,7 @@ def climbed(
     level_weight: Floats,
     more_slope: float,
     solve: Callable[[Floats], Floats],
-    width: float,
+    constants: Constants,
 ) -> Climb:
     """`effects` is all of θ. `level_weight` is the slope of the log volume in each level's variance,
     and `more_slope` is added to that in the first scale."""
@@ -57,26 +58,42 @@ def climbed(
         growth = (volume(block.integrated(nudged)) - volume(block.integral)) / _NUDGE
         slope[at] = 0.5 * (effects @ forces[:, at] - growth)
     slope[0] += more_slope
-    slope -= (scales[:count] - term.typical) / width**2
+    # A term may well explain nothing, so its variances are held less firmly from below.
+    is_low = (scales[:count] < term.typical) & term.are_variances
+    firmness = np.where(is_low, constants.low_situation_width, constants.situation_width) ** -2.0
+    slope -= (scales[:count] - term.typical) * firmness
 
     own, follows = forces[block.span], solve(forces)
     unexplained = block.prior.given(np.zeros(term.size)).solve(own) - follows[block.span]
-    information = 0.25 * (own.T @ unexplained + unexplained.T @ own) + np.eye(count) / width**2
+    information = 0.25 * (own.T @ unexplained + unexplained.T @ own) + np.diag(firmness)
     step = np.linalg.solve(information + 0.5 * np.diag(np.abs(slope)), slope)
     return Climb(Direction(slope, step / max(np.abs(step).max(), 1.0)), information, follows)
 
 
-def stray_direction(
+class Strays(NamedTuple):
+    """How far each group's log variance is from the term's, integrated out by Laplace's method."""
+
+    direction: Direction
+    log_cost: float  # taken from the evidence
+    slope: float  # of the evidence in the term's own log variance, through that cost
+
+
+def strayed(
     block: Block, strays: Floats, effects: Floats, variance: Floats, width: float
-) -> Direction:
-    """For how far each group's log variance is from the term's. `variance` is each effect's."""
+) -> Strays:
+    """`variance` is each effect's."""
     groups, prior = block.term.groups, block.prior.given(np.zeros(block.term.size)).variance()
     assert groups is not None
     determined = 1.0 - variance / prior
     slope = 0.5 * np.bincount(groups, effects[block.span] ** 2 / prior - determined)
-    seen = 0.5 * np.bincount(groups, determined**2) + 0.5 * np.abs(slope)
+    information = 0.5 * np.bincount(groups, determined**2)
+    seen = information + 0.5 * np.abs(slope)
     slope = slope - strays / width**2
     step = newton(slope, seen + width**-2).step
-    return Direction(
-        slope, step - seen @ step / (seen.sum() + width**-2)
-    )  # the term's own step has that
+    step = step - seen @ step / (seen.sum() + width**-2)  # the term's own step has that part
+    growth = np.bincount(groups, determined**2 * (1.0 - determined))  # of the information
+    return Strays(
+        Direction(slope, step),
+        0.5 * float(strays @ strays / width**2 + np.log1p(width**2 * information).sum()),
+        -0.5 * float(np.sum(growth / (information + width**-2))),
+    )

@@ -79,7 +79,7 @@ def shared_root(
         )
     likelihood, of_effects = _with_deviations(learner, last, backend, solver)
     columns = [of_effects, of_steady(more)]
-    if learner.tastes.factors:
+    if learner.tastes.has_scale:
         columns.append(solver.solve(of_steady(_prior_force(learner, last))))
     for climb in last.shared.climbs:
         columns.append(climb.follows @ np.linalg.cholesky(np.linalg.inv(climb.information)))

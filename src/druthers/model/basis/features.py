@@ -148,8 +148,19 @@ def variance_directions(
 
 
 class Items:
-    def __init__(self, features: Floats, constants: Constants, content: Floats = NO_MATRIX) -> None:
-        """`features` is (items, columns), and so is `content`, which is taken as it is."""
+    def __init__(
+        self,
+        features: Floats,
+        constants: Constants,
+        content: Floats = NO_MATRIX,
+        is_alone: bool = False,
+    ) -> None:
+        """`features` is (items, columns), and so is `content`, which is taken as it is.
+
+        If μ `is_alone`, with no tastes beside it, the scale is only a part of its variance. The two
+        priors are then joined into one, or the climb would crawl along the ridge between them.
+        """
+        self.is_alone = is_alone
         self.size, self.features, self.constants = len(features), features, constants
         self.content = content if content.size else features[:, :0]
         self.inducing = inducing_points(features, constants.inducing_items)
@@ -190,7 +201,11 @@ class ItemMeans(ItemCovariance):
         measured = Measured(self, curvature[:, None])
         found = measured.integral(mean[:, None], self.kernel_columns.shape[1])
         has_basis, width = bool(self.basis.matrix.size), constants.vague_width
-        directions = variance_directions(x, "mean", found, has_basis, 0.0, width)
+        typical, whole_width = 0.0, width
+        if self.items.is_alone:
+            of_scale = constants.low_scale_width if self.rough[0] < 1.0 else width
+            typical, whole_width = -2.0 * float(x["scale"]), np.hypot(width, 2.0 * of_scale)
+        directions = variance_directions(x, "mean", found, has_basis, typical, whole_width)
         if self.kernel is None:
             return measured.as_given(), directions
         slope = found.pull.slope + (of_tastes.slope if of_tastes.slope.size else 0.0)

@@ -75,7 +75,7 @@ def _score_products(state: ShardState, broadcast: Broadcast, owners: Floats) -> 
 
 
 class Covariance(Tastes):
-    has_scale = False
+    has_scale, share_of_tolerance = False, 0.1
     effort = Effort(sweeps=2, tolerance=SETTLED)
 
     def __init__(

@@ -48,6 +48,9 @@ class Term(ABC):
     #: Whether it is a share of the noise that some answers have in common. No board shows it.
     is_noise: ClassVar[bool] = False
 
+    #: For each scale, or for all.
+    are_variances: ClassVar[bool | list[bool]] = True
+
     @classmethod
     @abstractmethod
     def found(cls, census: "Census") -> Iterator[Self]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from scipy import sparse
@@ -48,6 +48,7 @@ class Paths(Term):
     knots: Floats
     era: Floats  # the first time and the last
     is_consensus = True
+    are_variances: ClassVar = [True, False, True, False]
 
     @classmethod
     def found(cls, census: Census) -> Iterator[Self]:
