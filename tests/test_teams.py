@@ -96,7 +96,7 @@ def test_draws_and_the_home_advantage_are_learned():
     model = druthers.fit(games.assign(home=games.team == 0), covariates=["home"])
     assert_allclose(model.effects().estimate, [0.4, 0.3], atol=0.08)
     found = model.predict(games.assign(home=games.team == 0)).drop_duplicates(["question", "team"])
-    assert_allclose(found.groupby("question").p.sum() + found.p_tie[::2].to_numpy(), 1)
+    assert_allclose(found.groupby("question").p.sum() + found.groupby("question").p_tie.first(), 1)
     is_draw = games.groupby("question")["rank"].max() == 1
     assert found.p_tie.mean() == pytest.approx(is_draw.mean(), abs=0.02)
     assert model.evaluate(games).answers == 2000

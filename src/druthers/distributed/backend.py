@@ -159,8 +159,8 @@ class DaskBackend(Backend):
         total: Result = reduce(add_totals, self._tasks.each(itemgetter(1), states))
         return total
 
-    def curvature(self, broadcast: Broadcast | None) -> Held:
-        tasks, states = self._tasks, self._advance("curvature", broadcast)
+    def curvature(self, broadcast: Broadcast | None, least_chance: float = 1.0) -> Held:
+        tasks, states = self._tasks, self._advance("curvature", broadcast, least_chance)
         firsts = starts(np.array(list(tasks.each(_measurements, states)))).tolist()
         held = [tasks.submit(_placed, own, at) for own, at in zip(states, firsts, strict=False)]
         return _HeldByWorkers(tasks, held)

@@ -90,7 +90,7 @@ class Backend(ABC):
         """Of arrays, or of named tuples of them."""
 
     @abstractmethod
-    def curvature(self, broadcast: Broadcast | None) -> Held: ...
+    def curvature(self, broadcast: Broadcast | None, least_chance: float = 1.0) -> Held: ...
 
     @abstractmethod
     def shard(self, likelihood: Likelihood) -> Shard | Callable[[], Shard]:
@@ -153,8 +153,8 @@ class LocalBackend(Backend):
     def sum(self, visit: Callable[..., Result], *arguments: object) -> Result:
         return reduce(add_totals, self.map(visit, *arguments))
 
-    def curvature(self, broadcast: Broadcast | None) -> Curvatures:
-        parts = list(self.map(ShardState.curvature, broadcast))
+    def curvature(self, broadcast: Broadcast | None, least_chance: float = 1.0) -> Curvatures:
+        parts = list(self.map(ShardState.curvature, broadcast, least_chance))
         return Curvatures(parts[0].joined(parts))
 
     def shard(self, likelihood: Likelihood) -> Shard:

@@ -5,7 +5,6 @@ The slope g is always exact, so they change only steps and widths.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -79,9 +78,8 @@ class Stars:
 class LineCurvature:
     """T'(diag precision - C'C)T, where Tθ is each line less what its person's tastes take up."""
 
-    design: sparse.csr_array  # (members, effects)
-    sums: sparse.csr_array  # (lines, members)
-    #: (units, members) to their means, and (lines, units) to what is taken off.
+    design: sparse.csr_array  # Z, (lines, effects)
+    #: (units, effects) to their means, and (lines, units) to what is taken off.
     personal: tuple[sparse.csr_array, sparse.csr_array] | None
     precision: Floats
     levels: sparse.csr_array  # C, (sets, lines)
@@ -93,25 +91,17 @@ class LineCurvature:
     def joined(cls, parts: Sequence[Self]) -> Sequence[Self]:
         return parts
 
-    @cached_property
-    def _lines(self) -> tuple[sparse.csr_array, sparse.csc_array]:
-        """Z for the lines, and its transpose."""
-        design = self.sums @ self.design
-        return design, design.T
-
     def _gathered(self, forces: Floats) -> Floats:
         """T' times"""
-        if not self.personal:
-            return np.asarray(self._lines[1] @ forces)
-        of_members = self.sums.T @ forces - self.personal[0].T @ (self.personal[1].T @ forces)
-        return np.asarray(self.design.T @ of_members)
+        gathered = self.design.T @ forces
+        if self.personal:
+            gathered -= self.personal[0].T @ (self.personal[1].T @ forces)
+        return np.asarray(gathered)
 
     def times(self, columns: Floats) -> Floats:
+        lines = self.design @ columns
         if self.personal:
-            members = self.design @ columns
-            lines = self.sums @ members - self.personal[1] @ (self.personal[0] @ members)
-        else:
-            lines = self._lines[0] @ columns
+            lines -= self.personal[1] @ (self.personal[0] @ columns)
         of_levels = self.levels.T @ (self.levels @ lines) if self.levels.nnz else None
         lines *= self.precision[:, None]
         return self._gathered(lines if of_levels is None else lines - of_levels)
@@ -125,11 +115,11 @@ class LineCurvature:
         return self._gathered(forces)
 
     def matrix(self) -> Floats:
-        lines = self._lines[0]
+        lines = self.design
         spread = sparse.eye_array(lines.shape[1], format="csr")
         if self.personal:  # T = lines @ spread, of which only the factors are sparse
             lines = sparse.hstack([lines, self.personal[1]], format="csr")
-            spread = sparse.vstack([spread, -self.personal[0] @ self.design], format="csr")
+            spread = sparse.vstack([spread, -self.personal[0]], format="csr")
         whole = spread.T @ (lines.T @ scaled(lines, self.precision) @ spread)
         levels = self.levels @ lines @ spread
         return np.asarray((whole - levels.T @ levels).toarray())

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from druthers.core.arrays import Floats
+from druthers.core.arrays import Floats, Integers
 from druthers.ep import PLAIN, Setting, Shard, Summary
 from druthers.model.curvature import LineCurvature
 from druthers.model.lines import Lines, scaled, side_by_side, squared, sums_by
@@ -19,6 +19,8 @@ from druthers.model.terms.term import indicators
 
 MOST_SHARED_NOISE = 0.9
 _LEAST_KEPT = 0.02  # of a variance, once an answer's own part is taken out
+_NO_SHARE = 0.01
+_KEPT_A_FREEDOM = 16
 
 
 class Effects(NamedTuple):
@@ -59,7 +61,7 @@ class Exchange:
         self._is_consensus = effect_flags(terms, items, True, [t.is_consensus for t in terms])
         self._is_sharpness = effect_flags(terms, items, False, [t.is_sharpness for t in terms])
         self._is_global = effect_flags(terms, items, False, [t.items is None for t in terms])
-        self._is_term = effect_flags(terms, items, False, [True] * len(terms))
+        self._is_owned = effect_flags(terms, items, False, [t.items is not None for t in terms])
         self.forget()
 
     def forget(self) -> None:
@@ -80,20 +82,20 @@ class Exchange:
         self._linear = sparse.csr_array((design.data * factor, effect, design.indptr), design.shape)
         return np.asarray(self._linear @ (mean * ~self._is_sharpness))
 
-    def _variance(self, effects: Effects) -> Floats:
-        """Of each member's utility. With tastes it is given μ, for which people's leverage allows."""
+    def _variance(self, effects: Effects, given_steady: bool) -> Floats:
+        """Of each member's utility. Effects that are no one item's are too well known to count."""
         item = self.lines.members.item
-        steady = effects.variance[item] * (not self._has_tastes)
-        if not self._is_term.any():
+        steady = effects.variance[item] * (not given_steady)
+        if not self._is_owned.any():
             return np.asarray(steady)
         with_level = self._linear @ effects.with_level
         taken = with_level * effects.level_precision[item]
-        given_steady = self._squares @ (effects.variance * self._is_term) - with_level * taken
-        return np.maximum(given_steady + np.square(self._sharpness - taken) * steady, 0.0)
+        apart = self._squares @ (effects.variance * self._is_owned) - with_level * taken
+        return np.maximum(apart + np.square(self._sharpness - taken) * steady, 0.0)
 
     def _with_consensus(self, effects: Effects) -> Floats:
         """The covariance of each member's utility with its consensus."""
-        item, is_own = self.lines.members.item, self._is_consensus & self._is_term
+        item, is_own = self.lines.members.item, self._is_consensus & self._is_owned
         precision, own = effects.level_precision[item], self._design @ (effects.with_level * is_own)
         taken = precision * (self._linear @ effects.with_level)
         given_steady = self._sharpness * (self._design @ (effects.variance * is_own)) - own * taken
@@ -101,12 +103,12 @@ class Exchange:
         return np.asarray(given_steady + follows * effects.variance[item])
 
     def down(self, effects: Effects, shard: Shard, threshold_variance: float) -> Setting:
-        """With tastes, μ is already in each person's prior."""
+        """With tastes, μ is already in each person's prior, and their leverage allows for its variance."""
         lines, utility = self.lines, self._linearise(effects.mean)
         self._threshold_variance = threshold_variance
         if self._is_sharpness.any():
             self._squares = squared(self._linear)
-        variance = self._variance(effects)
+        variance = self._variance(effects, self._has_tastes)
         self._cavity = variance / np.maximum(1.0 - variance * self._told, _LEAST_KEPT)
         self._spread = lines.total(lines.square * self._cavity)
 
@@ -158,8 +160,8 @@ class Exchange:
         member_weight = weight[lines.line]
         told = member_weight * self._told
         slope = self.slope(summary)
-        if self._is_sharpness.any():  # or a context would gain from fitting its own noise
-            slope -= self._is_sharpness * (self._design.T @ (told * self._with_consensus(effects)))
+        if self._is_sharpness.any():
+            slope -= self._volume_slope(effects, told)
         raw, noise_slope = self._squares.T @ told, np.zeros_like(slope)
         if effects.as_noise.any():
             in_noise = 0.5 * weight * self._can_give * (np.square(self._force) - curvature)
@@ -178,6 +180,17 @@ class Exchange:
             float(member_weight @ np.log1p(self._cavity * self._told) + weight @ reaction),
         )
 
+    def _volume_slope(self, effects: Effects, told: Floats) -> Floats:
+        """Of half the log volume. Sharpness and consensus each set the other's curvature, and
+        without this both would gain from fitting noise."""
+        lines, design = self.lines, self._design
+        consensus = lines.sum @ (design @ (effects.mean * self._is_consensus))
+        consensus -= lines.question_means(consensus) * (lines.question >= 0)
+        unsure = design @ (effects.variance * self._is_sharpness)
+        pull = lines.value * unsure * (self._line_precision() * consensus)[lines.line]
+        of_sharpness = design.T @ (told * self._with_consensus(effects))
+        return np.asarray(self._is_sharpness * of_sharpness + self._is_consensus * (design.T @ pull))
+
     def _absorbed(self, blurred: Floats, told: Floats, summary: Summary, taste: Floats) -> Floats:
         """A person's taste for an item takes up a share of what their answers say of it together."""
         self._of_units = None
@@ -192,7 +205,8 @@ class Exchange:
             left = (summary.curvature / total).clip(1e-9, 1.0)
         precision = np.bincount(unit, told) + 1e-100
         means = sums_by(unit, len(item), told / precision[unit])
-        self._of_units, effects = (means, left), means @ self._linear
+        effects = means @ self._linear
+        self._of_units = effects, left
         lost = (1.0 - left) * precision
         return np.array([effects.T @ lost, squared(effects).T @ lost])
 
@@ -211,20 +225,23 @@ class Exchange:
     def _line_precision(self) -> Floats:
         return np.asarray(self._site_weight * self._precision * self.lines.inflation)
 
-    def curvature(self) -> LineCurvature:
-        """At the last pass."""
-        lines, personal = self.lines, None
+    def curvature(self, effects: Effects | None = None, least_chance: float = 1.0) -> LineCurvature:
+        """At the last pass. Of many pairs, each may be kept with a chance that grows with its
+        leverage, and count for those that were not (Spielman and Srivastava 2011)."""
+        lines, precision, personal = self.lines, self._line_precision(), None
+        levels, sums = lines.levels(precision, self._threshold_variance), lines.sum
+        kept: slice | Integers = slice(None)
+        if effects is not None and least_chance < 1.0:
+            leverage = precision * lines.total(lines.square * self._variance(effects, False))
+            chance = np.where(lines.question < 0, _KEPT_A_FREEDOM * leverage, 1.0).clip(least_chance, 1.0)
+            kept = np.flatnonzero(np.random.default_rng(len(lines)).random(len(lines)) < chance)
+            precision, levels, sums = (precision / chance)[kept], levels[:, kept], sums[kept]
         if self._of_units is not None:
             (means, left), unit = self._of_units, lines.units.of_member
             typical = lines.total(lines.square * left[unit]) / (lines.total(lines.square) + 1e-100)
             # One share for a whole question keeps it blind to a shift in all of its items.
-            taken = 1.0 - np.sqrt(lines.question_means(typical))
-            personal = means, scaled(lines.sum @ indicators(unit, len(left)), taken)
-        precision = self._line_precision()
-        return LineCurvature(
-            self._linear,
-            lines.sum,
-            personal,
-            precision,
-            lines.levels(precision, self._threshold_variance),
-        )
+            share = 1.0 - np.sqrt(lines.question_means(typical))[kept]
+            taken = scaled(sums, share * (share > _NO_SHARE)) @ indicators(unit, len(left))
+            used = np.flatnonzero(np.bincount(taken.indices, minlength=len(left)))
+            personal = means[used], taken[:, used]
+        return LineCurvature(sums @ self._linear, personal, precision, levels)

@@ -225,8 +225,9 @@ class Learner:
             weight = block.curvature + 1e-100
             undetermined = np.average(variance[-1], weights=weight) / np.exp(scales[0])
             noise_shares.append(term.noise_share(min(undetermined * block.kept.mean(), 1.0)))
-            # What a person's own taste takes up is not noise to them. Few effects need no cavity.
-            sent.append(block.variance * block.kept * (term.items is not None))
+            # What a person's own taste takes up is not noise to them.
+            # Of a sharpness, only the part that its answers leave open blurs the consensus.
+            sent.append(block.variance * block.kept * (undetermined if term.is_sharpness else 1.0))
             with_level.append(own.with_level * np.sqrt(block.kept))
         unabsorbed = (
             totals.lines.curvature[: self.basis.size] if totals.lines else itemwise.measured

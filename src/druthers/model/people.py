@@ -200,11 +200,11 @@ class ShardState:
         """(users, items): each user's g, times the root of their weight."""
         return self._by_item(self.read(broadcast).slope)
 
-    def curvature(self, broadcast: Broadcast | None) -> Curvature:
+    def curvature(self, broadcast: Broadcast | None, least_chance: float) -> Curvature:
         """At the last pass. With lines, its `broadcast` is not needed."""
         if self._exchange or broadcast is None:
             assert self._exchange is not None
-            return self._exchange.curvature()
+            return self._exchange.curvature(broadcast and broadcast.effects, least_chance)
         from scipy.sparse.csgraph import connected_components  # slow to import
 
         rows, curvature = self.shard.rows, self.read(broadcast).curvature

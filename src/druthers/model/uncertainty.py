@@ -19,6 +19,7 @@ from druthers.model.solvers import Dense, Sparse, with_exact_levels
 
 _NUDGE = 0.05  # in deviations of the noise
 _MOST_DENSE = 1500  # effects, with those that are only noise
+_ALL_KEPT = 50_000  # answers; of more, the draws use a sample
 _MOST_DRAWS, _FEWEST_DRAWS, _DRAWN_NUMBERS = 96, 24, 30_000_000  # with terms
 #: Tight, since the directions that answers say least about are the last that a solve finds.
 _DRAW_TOLERANCE = 1e-3
@@ -35,13 +36,13 @@ def solver_for(learner: Learner, last: Pass, backend: Backend) -> Dense | Sparse
     share = 1.0 / design_effect(learner.summary.weight) if learner.tastes.is_personal else 1.0
     if said.information.size and not learner.terms:
         return Dense(point.prior, share * said.information)
-    held = backend.curvature(point.broadcast)
     if last.totals.lines and learner.size <= _MOST_DENSE and shown_effects(learner) <= FEW_ITEMS:
-        curvature, lines = held.sum("matrix"), last.totals.lines
+        curvature, lines = backend.curvature(None).sum("matrix"), last.totals.lines
         if said.information.size:
             sharpened = lines.curvature[: learner.basis.size].sum() / lines.blurred.sum()
             curvature = with_exact_levels(curvature, sharpened * said.information)
         return Dense(point.prior, share * curvature)
+    held = backend.curvature(point.broadcast, _ALL_KEPT / learner.summary.answers)
     softening = 1.0 if said.softening is None else said.softening.clip(1e-9)
     itemwise = Itemwise(itemwise.blocks, share * itemwise.measured / softening)
     precondition = partial(itemwise.solve, point.steady.given(itemwise.precision))

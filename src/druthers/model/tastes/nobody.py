@@ -53,7 +53,7 @@ class _NoSpread:
 
 
 class Nobody(Tastes):
-    is_personal, share_of_tolerance = False, 0.25
+    is_personal = False
 
     def at(self, x: Parameters, scale: float, steady: Any, threshold_variance: float) -> _NoSpread:
         return _NoSpread(threshold_variance)
