@@ -1,4 +1,4 @@
-"""Studies of every kind of answer, with any structure, in which one item's lead has a known cause."""
+"""Studies of any kind of answer and any structure, in which one item's lead has a known cause."""
 
 from dataclasses import dataclass, field
 

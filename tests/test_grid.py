@@ -1,4 +1,4 @@
-"""Every kind of answer goes with every structure; and a column that says nothing changes nothing."""
+"""Every kind of answer goes with every structure, and a useless column changes nothing."""
 
 from itertools import product
 
@@ -55,7 +55,9 @@ def test_each_kind_with_everything_through_every_use(kind, tmp_path):
 @pytest.mark.parametrize("kind", ["best-worst", "ratings", "profiles", "teams"])
 def test_compare_finds_that_a_context_helps(kind):
     study = grids.study(kind, "context", questions=200, people=20)
-    answers = study.answers.assign(question=study.answers.get("question", study.answers.index // 80))
+    answers = study.answers.assign(
+        question=study.answers.get("question", study.answers.index // 80)
+    )
     table = druthers.compare(answers, ["hierarchical"], folds=2, **study.options).table
     loss = table.set_index("method").log_loss
     assert loss["hierarchical"] < loss["hierarchical, no wave"] - 0.02
@@ -76,7 +78,9 @@ def test_questions_may_be_numbered_afresh_in_each_wave_but_not_split_between_the
     whole, again = (druthers.fit(own, context="wave") for own in (answers, renumbered))
     assert again.evidence == pytest.approx(whole.evidence, abs=1e-3)
     with pytest.raises(druthers.InputError, match="'wave' differs within one question"):
-        druthers.fit(answers.assign(wave=answers.wave.mask(answers.index == 1, "late")), context="wave")
+        druthers.fit(
+            answers.assign(wave=answers.wave.mask(answers.index == 1, "late")), context="wave"
+        )
 
 
 @pytest.fixture(scope="module")

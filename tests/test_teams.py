@@ -108,7 +108,10 @@ def test_one_car_may_be_in_two_teams_of_a_race():
         cars = random.permutation(np.arange(10) // 2)
         pace = SKILL[::2] + 0.5 * cars + random.normal(0, 0.5**0.5, 10)
         for driver, place in enumerate(np.argsort(np.argsort(-pace)) + 1):
-            rows += [(race, driver, f"d{driver}", place), (race, driver, f"car{cars[driver]}", place)]
+            rows += [
+                (race, driver, f"d{driver}", place),
+                (race, driver, f"car{cars[driver]}", place),
+            ]
     model = druthers.fit(pd.DataFrame(rows, columns=["question", "team", "item", "rank"]))
     cars = model.ranking().set_index("item").utility[[f"car{each}" for each in range(5)]]
     assert_allclose(np.diff(cars), 0.5, atol=0.2)
@@ -131,7 +134,11 @@ def test_a_column_that_only_says_whose_each_item_is_stays_unused():
 @pytest.mark.parametrize(
     ("change", "options", "words"),
     [
-        (lambda rows: rows.assign(rank=rows["rank"].mask(rows.index == 0, 3)), {}, "different results"),
+        (
+            lambda rows: rows.assign(rank=rows["rank"].mask(rows.index == 0, 3)),
+            {},
+            "different results",
+        ),
         (lambda rows: pd.concat([rows, rows[:1]]), {}, "twice"),
         (lambda rows: rows, {"method": "vu"}, "vu cannot fit teams"),
     ],

@@ -187,7 +187,9 @@ class Boards:
         if self._has_answers or user is not None:
             seen = answers.appearances()
             return tally(
-                seen.item, seen.count * self.fitting(situation, seen.situation), len(answers.items)
+                seen.item,
+                seen.repeats * self.fitting(situation, seen.situation),
+                len(answers.items),
             )
         given = [at for at in self.contexts if not np.isnan(situation[0, at])]
         each = [self.standings.answers_in(at, int(situation[0, at])) for at in given]

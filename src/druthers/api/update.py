@@ -225,7 +225,8 @@ def _updated_on_workers(
     repeats: bool,
 ) -> Record:
     """As `_updated`, with only the labels on this machine."""
-    assert isinstance(people := record.fit.posterior.steady, PersonalPosterior)
+    people = record.fit.posterior.steady
+    assert isinstance(people, PersonalPosterior)
     start = PartedPosterior.of(record.answers, people)
     same_layout = reading is not None and reading.layout in layouts_of(record)
     merge = cluster.merge(start.answers, reading, same_layout, repeats)

@@ -22,7 +22,7 @@ def warm_up() -> None:
                 model.predict(made.answers[["user", "a", "b"]])
     ep.log_interval_chance(np.zeros(1), np.ones(1))
     # One person with time has the paths' kernels; and with many items, a fit has the stars'.
-    made = simulate(users=20, items=FEW_ITEMS + 1, answers=3).answers
+    many = simulate(users=20, items=FEW_ITEMS + 1, answers=3).answers
     with warnings.catch_warnings(action="ignore", category=DruthersWarning):
-        fit(made, threads=1, max_passes=1)
-        fit(made.drop(columns="user").assign(day=made.index), time="day", threads=1, max_passes=1)
+        fit(many, threads=1, max_passes=1)
+        fit(many.drop(columns="user").assign(day=many.index), time="day", threads=1, max_passes=1)

@@ -38,7 +38,7 @@ def with_anchor(answers: Answers) -> Answers:
 
 
 def _last_situations(answers: Answers) -> Floats:
-    """(users, circumstances): whether an item is important is asked after a person's other questions."""
+    """(users, circumstances): anchors are asked after a person's other questions."""
     last = unspecified(len(answers.circumstances), len(answers.users))
     if answers.circumstances:
         seen = answers.appearances()

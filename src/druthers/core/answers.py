@@ -276,7 +276,7 @@ class Appearances(NamedTuple):
     user: Integers
     item: Integers
     situation: Floats
-    count: Integers  # the question's repeats
+    repeats: Integers  # of the question
     share: Floats  # of those, so that a question's entries add up to them
 
 

@@ -1,7 +1,8 @@
 """In what context, on which prompt and at what time a question was answered.
 
-`Answers.circumstances` names the columns of each question's `situation`. A context or a cluster is stored as
-the place of its value among the levels; a time as a number, or as days since 1970 if it is a date.
+`Answers.circumstances` names the columns of each question's `situation`. A context or a cluster is
+stored as the place of its value among the levels; a time as a number, or as days since 1970 if it
+is a date.
 """
 
 from abc import ABC, abstractmethod

@@ -69,7 +69,8 @@ def aligned(
     )
     after = replace(after, situation=situation)
     known = replace(known, pairs=before, covariate_names=names, circumstances=circumstances)
-    known = replace(known, **{own: in_columns(old, own, known) for own in ("sets", "idle_ratings")})
+    sets, idle = (in_columns(old, own, known) for own in ("sets", "idle_ratings"))
+    known = replace(known, sets=sets, idle_ratings=idle)
     for had, has in zip(old.circumstances, circumstances, strict=True):
         if had.role == "context" and len(gained := has.levels[len(had.levels) :]):
             hint = suggestion(gained[0], had.levels)

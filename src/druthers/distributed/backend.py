@@ -22,6 +22,7 @@ from druthers.distributed.parted import PartedAnswers, PartedPosterior
 from druthers.distributed.parts import Part, Parts
 from druthers.distributed.tally import Tally
 from druthers.distributed.tasks import Tasks
+from druthers.ep.posterior import PersonalPosterior
 from druthers.ep.shards import Shard
 from druthers.ep.threads import ONE_THREAD
 from druthers.model.backend import Backend, Held, LocalBackend, Outcome, Result, add_totals
@@ -124,7 +125,9 @@ class _Finished:
 
 def _finish(state: _State, block: Block, outcome: Outcome) -> _Finished:
     answers, people, packed = block.answers, [], []
-    for part in Part.of(answers, state[0].posterior(outcome)).cut():
+    posterior = state[0].posterior(outcome)
+    assert isinstance(posterior, PersonalPosterior)
+    for part in Part.of(answers, posterior).cut():
         people.append(len(part.rows))
         packed.append(part.packed())
     return _Finished(_Contents(people, answers.per_user(), Tally.of(answers)), packed)

@@ -91,7 +91,7 @@ class Exchange:
         with_level = self._linear @ effects.with_level
         taken = with_level * effects.level_precision[item]
         apart = self._squares @ (effects.variance * self._is_owned) - with_level * taken
-        return np.maximum(apart + np.square(self._sharpness - taken) * steady, 0.0)
+        return np.asarray(apart + np.square(self._sharpness - taken) * steady).clip(0.0)
 
     def _with_consensus(self, effects: Effects) -> Floats:
         """The covariance of each member's utility with its consensus."""
@@ -103,7 +103,7 @@ class Exchange:
         return np.asarray(given_steady + follows * effects.variance[item])
 
     def down(self, effects: Effects, shard: Shard, threshold_variance: float) -> Setting:
-        """With tastes, μ is already in each person's prior, and their leverage allows for its variance."""
+        """With tastes, μ is in each person's prior, and their leverage allows for its variance."""
         lines, utility = self.lines, self._linearise(effects.mean)
         self._threshold_variance = threshold_variance
         if self._is_sharpness.any():
@@ -132,7 +132,7 @@ class Exchange:
         return setting
 
     def nudged(self, change: Floats) -> Setting:
-        """The last setting, had each row's lead been moved by this much. Its cavity moves further."""
+        """The last setting, had each row's lead moved by this much. Its cavity moves further."""
         rows = abs(self.lines.rows)
         gain = 1.0 + rows @ (self._spread * self._precision)
         return self._setting._replace(offset=self._setting.offset + gain * change)
@@ -175,7 +175,8 @@ class Exchange:
             raw,
             linear.T @ (told * self._sharpness),
             np.bincount(lines.members.item, member_weight * blurred, items).astype(np.float64),
-            *absorbed,
+            absorbed[0],
+            absorbed[1],
             noise_slope,
             float(member_weight @ np.log1p(self._cavity * self._told) + weight @ reaction),
         )
@@ -189,10 +190,12 @@ class Exchange:
         unsure = design @ (effects.variance * self._is_sharpness)
         pull = lines.value * unsure * (self._line_precision() * consensus)[lines.line]
         of_sharpness = design.T @ (told * self._with_consensus(effects))
-        return np.asarray(self._is_sharpness * of_sharpness + self._is_consensus * (design.T @ pull))
+        return np.asarray(
+            self._is_sharpness * of_sharpness + self._is_consensus * (design.T @ pull)
+        )
 
     def _absorbed(self, blurred: Floats, told: Floats, summary: Summary, taste: Floats) -> Floats:
-        """A person's taste for an item takes up a share of what their answers say of it together."""
+        """A person's taste for an item takes up a share of what their answers say of it."""
         self._of_units = None
         if not self._has_tastes or len(self.lines.units.item) == len(told):
             return np.zeros((2, self._design.shape[1]))
@@ -233,7 +236,9 @@ class Exchange:
         kept: slice | Integers = slice(None)
         if effects is not None and least_chance < 1.0:
             leverage = precision * lines.total(lines.square * self._variance(effects, False))
-            chance = np.where(lines.question < 0, _KEPT_A_FREEDOM * leverage, 1.0).clip(least_chance, 1.0)
+            chance = np.where(lines.question < 0, _KEPT_A_FREEDOM * leverage, 1.0).clip(
+                least_chance, 1.0
+            )
             kept = np.flatnonzero(np.random.default_rng(len(lines)).random(len(lines)) < chance)
             precision, levels, sums = (precision / chance)[kept], levels[:, kept], sums[kept]
         if self._of_units is not None:

@@ -79,18 +79,15 @@ class Field(Standings):
         )
         squares, is_new = squared(sums), lines.indices >= len(self.steady)
 
-        consensus, unsure = (
-            self._product(lines, self.steady),
-            squares @ (self.new_variance * is_new),
-        )
+        consensus = self._product(lines, self.steady)
+        unsure = squares @ (self.new_variance * is_new)
         others, sharpness = np.zeros((2, *consensus.shape))
         variance, noise, explained = np.zeros((3, count))
         for fitted in self.terms:
             term, table = fitted.term, fitted.learned.table
             design, unseen = term.forecast(members, fitted.learned.scales)
-            noise += squares @ (
-                np.zeros(lines.nnz) + term.added_noise(members, fitted.learned.scales)
-            )
+            added = term.added_noise(members, fitted.learned.scales)
+            noise += squares @ np.broadcast_to(added, lines.nnz)
             explained += fitted.as_noise * squares.sum(axis=1)
             if term.is_noise:
                 others[:, :1] += self._product(sums @ design, table[:, :1])
@@ -98,11 +95,12 @@ class Field(Standings):
             elif term.is_sharpness:  # which is the same for all of a line's members
                 first = np.where(np.diff(lines.indptr) > 0, lines.indptr[:-1], -1)
                 sharpness += self._product(indicators(first, lines.nnz) @ design, table)
+            elif term.is_consensus:
+                consensus += self._product(sums @ design, table)
+                unsure += squares @ unseen
             else:
-                (consensus if term.is_consensus else others)[:] += self._product(
-                    sums @ design, table
-                )
-                (unsure if term.is_consensus else variance)[:] += squares @ unseen
+                others += self._product(sums @ design, table)
+                variance += squares @ unseen
         stretch = 1.0 + sharpness[:, :1]
         table = stretch * consensus + others
         table[:, 1:] += consensus[:, :1] * sharpness[:, 1:]
@@ -126,7 +124,7 @@ class Field(Standings):
         return self._end(1)
 
     def questions_in(self, column: int, level: int) -> int:
-        return round(self.met[column].questions[level])
+        return round(float(self.met[column].questions[level]))
 
     def answers_in(self, column: int, level: int) -> Integers:
         if self.coded:

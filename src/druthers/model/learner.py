@@ -1,5 +1,6 @@
 """The one learner: from parameters to what people are sent, and from their sums to a step."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
@@ -138,10 +139,11 @@ class Learner:
         move = self._move(point, totals, backend, said, itemwise, slope - pull)
 
         # Where effects can stand in for each other, their scales are judged after that move.
-        ahead, softening = point.mean + move * bool(lines), 1.0
+        ahead, leaning = point.mean + move * bool(lines), said.leaning_curvature
         if said.softening is not None:
-            itemwise, softening = Itemwise(blocks, measured * said.softening), said.softening
-        precision = itemwise.precision + softening * said.leaning_curvature
+            itemwise = Itemwise(blocks, measured * said.softening)
+            leaning = leaning * said.softening
+        precision = itemwise.precision + leaning
         steady, directions = point.steady.assessed(ahead[:items], precision, said.kernel)
         shared, assigned = self._assess_terms(
             point, totals, said, itemwise, steady, ahead, directions
@@ -159,12 +161,8 @@ class Learner:
         of_scale = of_scale if self.tastes.has_scale else None
         directions |= self.scales.directions(x, totals, of_scale, self.tastes.is_personal)
         log_volume = itemwise.log_volume(steady) - (lines.log_volume if lines else 0.0)
-        evidence = (
-            totals.log_evidence
-            - said.log_cost
-            - shared.log_cost
-            - 0.5 * (pull @ point.mean + log_volume)
-        )
+        log_cost = said.log_cost + shared.log_cost + 0.5 * float(pull @ point.mean + log_volume)
+        evidence = totals.log_evidence - log_cost
         return Assessment(evidence, directions | said.directions, assigned | said.assigned), shared
 
     def _move(
@@ -181,13 +179,12 @@ class Learner:
         if said.information.size and not self.terms:
             return Dense(point.prior, said.information).solve(force)[:, 0] / (1.0 + said.leaning**2)
         steady = point.steady.given(itemwise.precision + said.leaning_curvature)
-        solve = partial(itemwise.solve, steady)
+        solve: Callable[[Floats], Floats] = partial(itemwise.solve, steady)
         if totals.lines:
             leaning = np.zeros_like(force)
             leaning[:items, 0] = said.leaning_curvature
-            solve = Sparse(
-                point.prior, backend.curvature(None), solve, _STEP_ERROR, 1.0, leaning
-            ).solve
+            curvature = backend.curvature(None)
+            solve = Sparse(point.prior, curvature, solve, _STEP_ERROR, diagonal=leaning).solve
         move = solve(force)[:, 0]
         move[:items] += self.tastes.absorbed_step(point, totals, slope[:items])
         # Sharpness multiplies the rest, so a long step in it leaves what the curvature knows.

@@ -177,7 +177,7 @@ class ShardState:
         )
 
     def nudged_slopes(self, broadcast: Broadcast, nudge: Floats) -> Floats:
-        """The evidence's slopes in the likelihood's effects and then in θ, were the former moved."""
+        """The evidence's slopes in the likelihood's effects and in θ, were the former moved."""
         shard = replace(self.engine, sites=Sites._make(map(np.copy, self.shard.sites)))
         own, change = broadcast.spread.prior(self), shard.covariates @ nudge
         setting = self._exchange.nudged(change) if self._exchange else PLAIN._replace(offset=change)
@@ -204,7 +204,7 @@ class ShardState:
         """At the last pass. With lines, its `broadcast` is not needed."""
         if self._exchange or broadcast is None:
             assert self._exchange is not None
-            return self._exchange.curvature(broadcast and broadcast.effects, least_chance)
+            return self._exchange.curvature(broadcast.effects if broadcast else None, least_chance)
         from scipy.sparse.csgraph import connected_components  # slow to import
 
         rows, curvature = self.shard.rows, self.read(broadcast).curvature

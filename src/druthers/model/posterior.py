@@ -51,7 +51,7 @@ class Situated(Posterior):
         return self._moved(self._situation).part_worths
 
     def _moved(self, situation: Floats) -> Posterior:
-        """In a conjoint study, the steady posterior with its mean coefficients in this situation."""
+        """In a conjoint study, the steady posterior about this situation's mean coefficients."""
         field = replace(self.standings, coded=None)
         mean, root, variance = field.worths(np.arange(len(field.steady)), situation)
         return self._steady.with_mean(mean, root, variance)
@@ -187,10 +187,10 @@ class Situated(Posterior):
         return has_levels and has_items and not field.ends.size and not answers.has_teams
 
     def folded(self, answers: Answers, users: Integers, around: Any = None) -> Self | None:
-        steady = (
-            self._steady.folded(answers, users, self._setting) if self._can_hold(answers) else None
-        )
-        return steady and type(self)(steady, self.standings, self._situation)
+        if not self._can_hold(answers):
+            return None
+        steady = self._steady.folded(answers, users, self._setting)
+        return None if steady is None else type(self)(steady, self.standings, self._situation)
 
     def followed(self, answers: Answers, users: Integers, around: Any = None) -> Self | None:
         can_follow = self._can_hold(answers) and self.standings.counted.shape[1] > 1

@@ -121,8 +121,7 @@ class Itemwise:
         miss = precision * (total + result[:items])
         for block, level in zip(self.blocks, levels, strict=True):
             result[block.span] = block.integral.given.solve(force[block.span])
-            if block.to_levels is not None:
-                result[block.span] += block.to_levels.T @ (
-                    block.integral.left[:, None] * level - miss
-                )
+            if block.to_levels is not None and level is not None:
+                unmet = block.integral.left[:, None] * level - miss
+                result[block.span] += block.to_levels.T @ unmet
         return result

@@ -37,7 +37,7 @@ class Dense:
         self._precision = curvature + prior.precision_times(np.eye(len(curvature)))
 
     def solve(self, force: Floats) -> Floats:
-        return np.linalg.solve(self._precision, force)
+        return np.asarray(np.linalg.solve(self._precision, force))
 
     def root(self, wanted: int) -> Floats:
         covariance = self.solve(np.eye(len(self._precision), wanted))[:wanted]
@@ -75,9 +75,8 @@ class Sparse:
 
         def batch(random: np.random.Generator) -> Floats:
             force = self.prior.coloured(2.0 * random.integers(2, size=(size, width)) - 1.0)
-            force += self.share**0.5 * self.curvature.sum(
-                "noise", random.bit_generator.state, width
-            )
-            return self.solve(force)[:wanted] / np.sqrt(batches * width)
+            noise = self.curvature.sum("noise", random.bit_generator.state, width)
+            drawn = self.solve(force + self.share**0.5 * noise)
+            return drawn[:wanted] / float(np.sqrt(batches * width))
 
         return np.hstack(list(threads.map(batch, np.random.default_rng(seed).spawn(batches))))

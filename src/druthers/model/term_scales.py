@@ -43,7 +43,7 @@ def climbed(
     solve: Callable[[Floats], Floats],
     constants: Constants,
 ) -> Climb:
-    """`effects` is all of θ. `level_weight` is the slope of the log volume in each level's variance,
+    """`effects` is all of θ. `level_weight` is the log volume's slope in each level's variance,
     and `more_slope` is added to that in the first scale."""
     term, mean = block.term, effects[block.span, None]
     count, pull = len(term.typical), block.prior.precision_times(mean)
@@ -85,7 +85,7 @@ def strayed(
     groups, prior = block.term.groups, block.prior.given(np.zeros(block.term.size)).variance()
     assert groups is not None
     determined = 1.0 - variance / prior
-    slope = 0.5 * np.bincount(groups, effects[block.span] ** 2 / prior - determined)
+    slope = np.asarray(0.5 * np.bincount(groups, effects[block.span] ** 2 / prior - determined))
     information = 0.5 * np.bincount(groups, determined**2)
     seen = information + 0.5 * np.abs(slope)
     slope = slope - strays / width**2

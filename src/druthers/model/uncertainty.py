@@ -27,11 +27,11 @@ _DRAW_TOLERANCE = 1e-3
 
 def shown_effects(learner: Learner) -> int:
     """How many of θ's effects come before those that are only noise."""
-    return learner.size - sum(term.size for term in learner.terms if term.is_noise)
+    return int(learner.size) - sum(term.size for term in learner.terms if term.is_noise)
 
 
 def solver_for(learner: Learner, last: Pass, backend: Backend) -> Dense | Sparse:
-    """Weights say whom people stand for and add no answers, so Σ G is divided by their design effect."""
+    """Weights add no answers, so Σ G is divided by their design effect."""
     point, said, itemwise = last.point, last.shared.said, last.shared.itemwise
     share = 1.0 / design_effect(learner.summary.weight) if learner.tastes.is_personal else 1.0
     if said.information.size and not learner.terms:
@@ -56,11 +56,8 @@ def shared_root(
 
     Further columns allow for the covariates' effects and the scales. The likelihood has the same.
     """
-    solver, items, wanted = (
-        solver_for(learner, last, backend),
-        learner.basis.size,
-        shown_effects(learner),
-    )
+    solver = solver_for(learner, last, backend)
+    items, wanted = learner.basis.size, shown_effects(learner)
 
     def of_steady(columns: Floats) -> Floats:
         return np.pad(columns, ((0, learner.size - items), (0, 0)))
@@ -126,8 +123,6 @@ def _with_deviations(
     unit = last.point.scale * learner.constants.vague_width / size
     spectrum, axes = np.linalg.eigh(0.5 * unit[:, None] * (precision + precision.T) * unit)
     covariance = unit[:, None] * ((axes / (spectrum.clip(0.0) + 1.0)) @ axes.T) * unit
-    deviations, root = (
-        np.sqrt(np.diag(covariance) + scale_variance * effects**2),
-        symmetric_root(covariance),
-    )
+    deviations = np.sqrt(np.diag(covariance) + scale_variance * effects**2)
+    root = symmetric_root(covariance)
     return replace(likelihood, effect_deviations=deviations, effect_root=root), follows @ root

@@ -1,4 +1,4 @@
-"""Posteriors that earlier releases kept in another form: those with situations or a whole embedding.
+"""Posteriors that earlier releases kept in another form: with situations or a whole embedding.
 
 They had blocks of effects by name, in units of a stranger's noise, and each person as a departure
 from them. A file may have no answers to refit, so they are converted exactly.
@@ -40,7 +40,8 @@ def migrated(arrays: Arrays, answers: Answers) -> Posterior:
     for column in columns_of(answers.circumstances, "context"):
         keys, counts = old[f"keys.context{column}"], old[f"counts.context{column}"]
         levels = len(answers.circumstances[column].levels)
-        met[column] = Met(keys, counts, 0.5 * np.bincount(level_of(keys), counts, levels))
+        questions = np.asarray(0.5 * np.bincount(level_of(keys), counts, levels))
+        met[column] = Met(keys, counts, questions)
     field = Field(
         tuple(_terms(old, answers, met)),
         met,

@@ -16,7 +16,7 @@ _DRAWN_AT_ONCE = 2_000_000
 def first_choice_chances(posterior: Posterior, sets: Sets) -> Floats:
     """For each of `sets.item`, whatever its group.
 
-    An item that is in a question twice, with no covariates, is one offer whose rows share its chance.
+    An item that a question has twice, with no covariates, is one offer. Its rows share its chance.
     """
     question, items = owners(sets.start), int(sets.item.max(initial=0)) + 1
     key = np.arange(len(question)) if sets.covariates.size else question * items + sets.item

@@ -111,9 +111,9 @@ def read(study: Study, options: ReadOptions, notes: list[str]) -> Part:
 
     profiles, item = distinct(profiles)
     copy = pd.Series(item).groupby([table.numbers["question"], item]).cumcount().to_numpy()
-    codes, places = pd.factorize(item + copy * len(profiles))
+    codes, slots = pd.factorize(item + copy * len(profiles))
     layout = Layout(shown.layout, {}, lambda table, *_: table, pairs=False)
-    table = table.with_columns(item=Column(codes, pd.Index(places)))
+    table = table.with_columns(item=Column(codes, pd.Index(slots)))
     table = selecting.usable(table, layout, options, notes)
     return Part(layout, table, False, profiles, shown.adds_none, tuple(warnings))
 

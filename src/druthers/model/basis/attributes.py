@@ -1,4 +1,4 @@
-"""In a conjoint study, μ is the mean coefficients. A number bends only as far as the evidence asks."""
+"""In a conjoint study, μ is the mean coefficients. A number bends as far as the evidence asks."""
 
 from dataclasses import dataclass
 

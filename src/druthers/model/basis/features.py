@@ -49,7 +49,7 @@ class Columns:
 
 
 class Integral(NamedTuple):
-    """Columns integrated out by Laplace's method. A column's `fit` is as in `variance_direction`."""
+    """Columns integrated out by Laplace's method. Their `fit` is as in `variance_direction`."""
 
     smooth: tuple[Floats, Floats]  # each column's fit and freedom
     rough: tuple[Floats, Floats]

@@ -95,7 +95,7 @@ class Covariance(Tastes):
         spread = np.full_like(self._typical, _NO_SPREAD) if self._pooled else np.sqrt(self._typical)
         return self._of_users.start | {"loadings": np.diag(spread)}
 
-    def at(self, x: Parameters, *_: Any) -> CovarianceSpread:  # type: ignore[override]
+    def at(self, x: Parameters, *_: Any) -> CovarianceSpread:
         return CovarianceSpread(x["shared"][: self.rank], x["loadings"], x["taste_weights"])
 
     def assess(self, point: Point, totals: Totals) -> Assessed:
@@ -104,7 +104,9 @@ class Covariance(Tastes):
         directions, cost = self._of_users.assess(x, sums.taste_slope, curvature)
         if not self._pooled:
             of_mean = np.linalg.inv(curvature + loadings.T @ point.steady.precision_times(loadings))
-            directions["loadings"] = self._spread_direction(loadings, inverse, sums, of_mean)
+            directions["loadings"] = self._spread_direction(
+                loadings, np.asarray(inverse), sums, of_mean
+            )
         information = inverse.T @ curvature @ inverse
         return Assessed(
             sums.slope @ inverse, information.diagonal(), directions, {}, information, cost

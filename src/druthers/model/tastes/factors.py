@@ -78,7 +78,8 @@ class FactorSpread:
 
     def sums(self, state: ShardState, prior: layout.Prior, summary: Summary) -> FactorSums:
         rows, makeup, doubt = state.engine.rows, state.makeup, self.doubt
-        sums = Sums.zeros(*prior.loadings.shape, doubt.factors.shape[1])
+        items, rank = prior.loadings.shape
+        sums = Sums.zeros(items, rank, doubt.factors.shape[1])
         if makeup is not None:
             doubt = doubt._replace(mean=makeup @ doubt.mean, factors=makeup @ doubt.factors)
         # A row of G sums to zero, so Σⱼ Gᵢⱼ² ≈ Gᵢᵢ² (1 + 1/neighbours).

@@ -66,12 +66,10 @@ class Nobody(Tastes):
     def more_root(self, last: "Pass", precision: Any) -> Floats:
         """Few answers hardly say how noisy they are.
 
-        The log scale then has a deviation of about ½, whose pull on the utilities fades as 1/answers.
+        The log scale then has a deviation of about ½, whose pull on utilities fades as 1/answers.
         """
-        mean, deviation = (
-            last.point.steady_mean,
-            2.0 / (last.totals.responses.scale_curvature + 4.0),
-        )
+        mean = last.point.steady_mean
+        deviation = 2.0 / (last.totals.responses.scale_curvature + 4.0)
         return np.asarray(deviation * (mean - mean.mean())[:, None])
 
     def posterior(

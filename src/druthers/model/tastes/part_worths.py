@@ -109,7 +109,7 @@ class ProfilePosterior(Posterior):
         moved = replace(old, mean=mean, mean_root=root, spread_root=spread)
         return replace(self, everyone=lambda: self.shard, coefficients=moved)
 
-    def coded(self, items: Integers) -> Floats:  # type: ignore[override]
+    def coded(self, items: Integers) -> Floats:
         return self._weights(items) @ self.coding.table
 
     def _solved(

@@ -105,9 +105,8 @@ class Census:
 
     def questions(self, column: int) -> Floats:
         """How many there are at each level of a column."""
-        return np.sum(
-            list(self.each(_questions, column, len(self.circumstances[column].levels))), 0
-        )
+        levels = len(self.circumstances[column].levels)
+        return np.asarray(sum(self.each(_questions, column, levels)))
 
     def shares(self, column: int) -> Floats:
         """Of the answers, for each level of a column."""

@@ -20,7 +20,7 @@ class ByCluster(Term):
 
     @classmethod
     def found(cls, census: Census) -> Iterator[Self]:
-        """An effect that one answer has is just noise, and one that all an item's do is its utility."""
+        """An effect in one answer is just noise, and one in all an item's is its utility."""
         for column in census.columns("cluster"):
             keys, counts = census.cells(column)
             if (counts > 1).any() and (np.diff(item_of(keys)) == 0).any():

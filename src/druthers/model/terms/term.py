@@ -75,7 +75,7 @@ class Term(ABC):
 
     @property
     def items(self) -> Integers | None:
-        """(effects,) whose each is, if each is one item's and can stand in for its steady utility."""
+        """(effects,) whose each is, if it is one item's and can stand in for its steady utility."""
         return None
 
     @property
