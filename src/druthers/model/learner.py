@@ -96,7 +96,9 @@ class Learner:
         start = self.scales.start() | self.basis.start() | self.tastes.start()
         for term in self.terms:
             start |= first_scales(term)
-        for name in ("shared", "shared_variance", "with_level"):
+        first = (term.first_effects for term in self.terms)
+        start["shared"] = np.concatenate([np.zeros(self.basis.size), *first])
+        for name in ("shared_variance", "with_level"):
             start[name] = np.zeros(self.size)
         for name in ("level_variance", "level_precision"):
             start[name] = np.zeros(self.basis.size)

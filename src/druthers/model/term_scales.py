@@ -21,7 +21,9 @@ _NUDGE = 1e-3
 
 def first_scales(term: Term) -> Parameters:
     strays = np.zeros(0 if term.groups is None else term.groups.max() + 1)
-    return {f"{term.name}.scales": term.typical, f"{term.name}.strays": strays}
+    scales = term.typical.copy()
+    scales[0] = np.log(max(np.exp(scales[0]), np.square(term.first_effects).mean()))
+    return {f"{term.name}.scales": scales, f"{term.name}.strays": strays}
 
 
 def scales_of(term: Term, x: Parameters) -> Floats:

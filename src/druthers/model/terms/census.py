@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from druthers.model.lines import Lines
 
 _SHIFT = 32
+_CLEAR = 3.0  # standard errors
 _MOMENTS = 2**14  # times closer than this share of them all are told apart no further
 
 
@@ -63,6 +64,17 @@ def _cells(lines: "Lines", column: int, knots: Floats) -> Cells:
     return Cells.of(key_of(lines.members.item, levels), lines.member_counts)
 
 
+def _scores(lines: "Lines", column: int) -> list[Cells]:
+    """The sums of each cell's scores, and of their squares."""
+    keys = key_of(lines.members.item, lines.members.situation[:, column])
+    scores = lines.value * lines.score[lines.line]
+    return [Cells.of(keys, lines.member_counts * scores**power) for power in (1, 2)]
+
+
+def _joined(parts: Iterable[Cells]) -> Cells:
+    return Cells.of(*map(np.concatenate, zip(*parts, strict=True)))
+
+
 def _questions(lines: "Lines", column: int, levels: int) -> Floats:
     share = lines.count * np.where(lines.question < 0, 1.0, 1.0 - 1.0 / lines.inflation)
     level = np.nan_to_num(lines.situation[:, column], nan=-1.0).astype(np.int64)
@@ -99,8 +111,7 @@ class Census:
     def cells(self, column: int, knots: Floats = NOTHING) -> Cells:
         """With `knots`, the column holds times, and each counts at the nearest."""
         if knots.size or column not in self._counted:
-            parts = zip(*self.each(_cells, column, knots), strict=True)
-            self._counted[column] = Cells.of(*map(np.concatenate, parts))
+            self._counted[column] = _joined(self.each(_cells, column, knots))
         return self._counted[column]
 
     def questions(self, column: int) -> Floats:
@@ -111,6 +122,22 @@ class Census:
     def shares(self, column: int) -> Floats:
         """Of the answers, for each level of a column."""
         return self.cells(column).shares(len(self.circumstances[column].levels))
+
+    def clarity(self, column: int) -> Floats:
+        """Roughly how far apart items' scores are at each level: alike, unless they clearly differ.
+
+        Its square is the mean product of two scores that one item has there.
+        """
+        (keys, counts), levels = self.cells(column), len(self.circumstances[column].levels)
+        sums, squares = (
+            _joined(own).counts for own in zip(*self.each(_scores, column), strict=True)
+        )
+        products = np.bincount(level_of(keys), sums**2 - squares, levels)
+        pairs = np.bincount(level_of(keys), counts**2 - counts, levels) + 1e-9
+        error = 1e-9 + squares.sum() / counts.sum() * np.sqrt(2.0 / pairs)
+        gap = products / pairs - products.sum() / pairs.sum()
+        square = products / pairs - gap.clip(-_CLEAR * error, _CLEAR * error)
+        return np.asarray(np.sqrt(square.clip(error.min())))
 
     def telling_contexts(self) -> list[int]:
         """The columns of contexts that have answers in two or more."""

@@ -99,14 +99,20 @@ class ByContext(Term):
 
 @dataclass(frozen=True, eq=False)
 class Sharpness(Term):
-    """Each context multiplies the consensus by one plus its effect."""
+    """Each context multiplies the consensus by one plus its effect.
+
+    The effects average zero over contexts, not over answers: a dull judge may cast most votes.
+    """
 
     shares: Floats
+    guess: Floats
     is_sharpness = True
 
     @classmethod
     def found(cls, census: Census) -> Iterator[Self]:
-        return (cls(column, census.shares(column)) for column in census.telling_contexts())
+        for column in census.telling_contexts():
+            clarity = census.clarity(column)
+            yield cls(column, census.shares(column), clarity / clarity.mean() - 1.0)
 
     @property
     def size(self) -> int:
@@ -116,15 +122,27 @@ class Sharpness(Term):
     def typical(self) -> Floats:
         return np.log([DEFAULTS.sharpness_variance])
 
+    @property
+    def first_effects(self) -> Floats:
+        """From zero, a climb would find no consensus if most votes are cast at random."""
+        return self.guess / max(self.guess.max(), 1.0)
+
     def prior(self, scales: Floats) -> Prior:
         # Beyond a variance of 1, it would only stand in for departures from a consensus of 0.
-        return Centred(1.0 / (1.0 + np.exp(-scales[0])), self.shares)
+        return Centred(1.0 / (1.0 + np.exp(-scales[0])), 1.0 * (self.shares > 0))
 
     def design(self, members: Members) -> sparse.csr_array:
-        return indicators(_levels(members, self.column, self.size), self.size)
+        """With no context given, it is the average over the answers' contexts."""
+        design = indicators(_levels(members, self.column, self.size), self.size)
+        is_overall = np.isnan(members.situation[:, self.column])
+        return design + sparse.csr_array(is_overall[:, None]) @ sparse.csr_array(self.shares[None])
 
     def findings(self, learned: Learned) -> Iterator[Finding]:
-        return effects_of("sharpness", learned.table + np.eye(1, learned.table.shape[1]))
+        """As a multiple of the overall board's."""
+        table = learned.table + np.eye(1, learned.table.shape[1])
+        overall = self.shares @ table
+        table[:, 1:] -= np.outer(table[:, 0], overall[1:] / overall[0])
+        return effects_of("sharpness", table / overall[0])
 
 
 @dataclass(frozen=True, eq=False)

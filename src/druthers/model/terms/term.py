@@ -83,6 +83,11 @@ class Term(ABC):
         """(effects,) if each group has a variance of its own. Their scales follow the others."""
         return None
 
+    @property
+    def first_effects(self) -> Floats:
+        """Where the climb begins."""
+        return np.zeros(self.size)
+
     def prior(self, scales: Floats) -> Prior:
         return Independent(np.full(self.size, np.exp(scales[0])))
 
