@@ -155,7 +155,8 @@ class LocalBackend(Backend):
 
     def curvature(self, broadcast: Broadcast | None, least_chance: float = 1.0) -> Curvatures:
         parts = list(self.map(ShardState.curvature, broadcast, least_chance))
-        return Curvatures(parts[0].joined(parts))
+        # Joining them pays only for the many products that draws take.
+        return Curvatures([parts[0].joined(parts)] if broadcast else parts)
 
     def shard(self, likelihood: Likelihood) -> Shard:
         if "_is_copy" in vars(self):

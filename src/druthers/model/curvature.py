@@ -3,7 +3,7 @@
 The slope g is always exact, so they change only steps and widths.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, Self
 
@@ -18,13 +18,21 @@ from druthers.model.lines import scaled
 MOST_COLUMNS = 40
 
 
+def _stacked(parts: Iterable[sparse.csr_array]) -> sparse.csr_array:
+    return sparse.csr_array(sparse.vstack(list(parts), format="csr"))
+
+
+def _apart(parts: Iterable[sparse.csr_array]) -> sparse.csr_array:
+    return sparse.csr_array(sparse.block_diag(list(parts), format="csr"))
+
+
 class Curvature(Protocol):
     def __len__(self) -> int:
         """How many independent measurements it is the sum of."""
 
     @classmethod
-    def joined(cls, parts: Sequence[Self]) -> Sequence[Self]:
-        """As many of them as are quickest to add up."""
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """Their sum, which is quicker to multiply by."""
 
     def times(self, columns: Floats) -> Floats: ...
 
@@ -45,11 +53,11 @@ class Stars:
         return int(self.conductance.nnz)
 
     @classmethod
-    def joined(cls, parts: Sequence[Self]) -> Sequence[Self]:
-        matrix = sparse.csr_array(sparse.vstack([part.conductance for part in parts]))
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        matrix = _stacked(part.conductance for part in parts)
         # The kernels take these as they are, and many times over.
         matrix.indptr, matrix.indices = matrix.indptr.astype(int), matrix.indices.astype(int)
-        return [cls(matrix)]
+        return cls(matrix)
 
     def _arms(self) -> Any:
         from druthers.ep.compiled.stars import Arms
@@ -79,8 +87,8 @@ class LineCurvature:
     """T'(diag precision - C'C)T, where Tθ is each line less what its person's tastes take up."""
 
     design: sparse.csr_array  # Z, (lines, effects)
-    #: (units, effects) to their means, and (lines, units) to what is taken off.
-    personal: tuple[sparse.csr_array, sparse.csr_array] | None
+    means: sparse.csr_array  # (units, effects)
+    taken: sparse.csr_array  # (lines, units): what is taken off for each unit's mean
     precision: Floats
     levels: sparse.csr_array  # C, (sets, lines)
 
@@ -88,20 +96,26 @@ class LineCurvature:
         return len(self.precision)
 
     @classmethod
-    def joined(cls, parts: Sequence[Self]) -> Sequence[Self]:
-        return parts
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        return cls(
+            _stacked(part.design for part in parts),
+            _stacked(part.means for part in parts),
+            _apart(part.taken for part in parts),
+            np.concatenate([part.precision for part in parts]),
+            _apart(part.levels for part in parts),
+        )
 
     def _gathered(self, forces: Floats) -> Floats:
         """T' times"""
         gathered = self.design.T @ forces
-        if self.personal:
-            gathered -= self.personal[0].T @ (self.personal[1].T @ forces)
+        if self.taken.nnz:
+            gathered -= self.means.T @ (self.taken.T @ forces)
         return np.asarray(gathered)
 
     def times(self, columns: Floats) -> Floats:
         lines = self.design @ columns
-        if self.personal:
-            lines -= self.personal[1] @ (self.personal[0] @ columns)
+        if self.taken.nnz:
+            lines -= self.taken @ (self.means @ columns)
         of_levels = self.levels.T @ (self.levels @ lines) if self.levels.nnz else None
         lines *= self.precision[:, None]
         return self._gathered(lines if of_levels is None else lines - of_levels)
@@ -117,9 +131,9 @@ class LineCurvature:
     def matrix(self) -> Floats:
         lines = self.design
         spread = sparse.eye_array(lines.shape[1], format="csr")
-        if self.personal:  # T = lines @ spread, of which only the factors are sparse
-            lines = sparse.hstack([lines, self.personal[1]], format="csr")
-            spread = sparse.vstack([spread, -self.personal[0]], format="csr")
+        if self.taken.nnz:  # T = lines @ spread, of which only the factors are sparse
+            lines = sparse.hstack([lines, self.taken], format="csr")
+            spread = sparse.vstack([spread, -self.means], format="csr")
         whole = spread.T @ (lines.T @ scaled(lines, self.precision) @ spread)
         levels = self.levels @ lines @ spread
         return np.asarray((whole - levels.T @ levels).toarray())

@@ -231,7 +231,7 @@ class Exchange:
     def curvature(self, effects: Effects | None = None, least_chance: float = 1.0) -> LineCurvature:
         """At the last pass. Of many pairs, each may be kept with a chance that grows with its
         leverage, and count for those that were not (Spielman and Srivastava 2011)."""
-        lines, precision, personal = self.lines, self._line_precision(), None
+        lines, precision = self.lines, self._line_precision()
         levels, sums = lines.levels(precision, self._threshold_variance), lines.sum
         kept: slice | Integers = slice(None)
         if effects is not None and least_chance < 1.0:
@@ -241,12 +241,13 @@ class Exchange:
             )
             kept = np.flatnonzero(np.random.default_rng(len(lines)).random(len(lines)) < chance)
             precision, levels, sums = (precision / chance)[kept], levels[:, kept], sums[kept]
-        if self._of_units is not None:
-            (means, left), unit = self._of_units, lines.units.of_member
-            typical = lines.total(lines.square * left[unit]) / (lines.total(lines.square) + 1e-100)
-            # One share for a whole question keeps it blind to a shift in all of its items.
-            share = 1.0 - np.sqrt(lines.question_means(typical))[kept]
-            taken = scaled(sums, share * (share > _NO_SHARE)) @ indicators(unit, len(left))
-            used = np.flatnonzero(np.bincount(taken.indices, minlength=len(left)))
-            personal = means[used], taken[:, used]
-        return LineCurvature(sums @ self._linear, personal, precision, levels)
+        design = sums @ self._linear
+        if self._of_units is None:
+            return LineCurvature(design, design[:0], design[:, :0], precision, levels)
+        (means, left), unit = self._of_units, lines.units.of_member
+        typical = lines.total(lines.square * left[unit]) / (lines.total(lines.square) + 1e-100)
+        # One share for a whole question keeps it blind to a shift in all of its items.
+        share = 1.0 - np.sqrt(lines.question_means(typical))[kept]
+        taken = scaled(sums, share * (share > _NO_SHARE)) @ indicators(unit, len(left))
+        used = np.flatnonzero(np.bincount(taken.indices, minlength=len(left)))
+        return LineCurvature(design, means[used], taken[:, used], precision, levels)

@@ -167,6 +167,15 @@ class Learner:
         evidence = totals.log_evidence - log_cost
         return Assessment(evidence, directions | said.directions, assigned | said.assigned), shared
 
+    def following(self, before: Pass, x: Parameters) -> Parameters:
+        """With θ moved as the change in the terms' scales since that pass would move it."""
+        move = np.zeros(self.size)
+        for term, climb in zip(self.terms, before.shared.climbs, strict=True):
+            name = f"{term.name}.scales"
+            move += climb.follows @ (x[name] - before.parameters[name])
+        move[: self.basis.size] /= before.point.scale
+        return x | {"shared": x["shared"] + move}
+
     def _move(
         self,
         point: Point,
@@ -279,6 +288,8 @@ class Ascent:
             state = step(state, found, tolerance)
             if state.retreated:
                 list(self._backend.map(ShardState.forget))
+            elif made is not None and self._learner.terms:
+                state = replace(state, parameters=self._learner.following(made, state.parameters))
         if state.last is not None and (made := self._visit(state.last[0])[1]):
             return replace(made, converged=False)
         raise FitError("The fit broke down numerically. Try --method pooled, or another seed.")

@@ -1,6 +1,7 @@
 """Climbing the evidence, from each block of parameters' slope and its own Newton-like step."""
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -114,7 +115,8 @@ def step(state: State, found: Assessment, tolerance: float) -> State:
     worst = np.inf if last is None or state.retreated else max(last[1].promise, 100.0 * tolerance)
     if last is not None and not found.promise < 100.0 * worst:
         halved = {name: 0.5 * value for name, value in gain.items()}
-        return _moved(replace(State.at(last[0]), gain=halved, ceiling=ceiling), last[1], True)
+        again = replace(State.at(last[0]), gain=halved, ceiling=ceiling)
+        return _moved(again, last[1], last[1].directions, True)
     velocity = dict(state.velocity)
     for name, (slope, move, is_exact) in found.directions.items():
         if last is None and is_exact:
@@ -129,15 +131,19 @@ def step(state: State, found: Assessment, tolerance: float) -> State:
             momentum = _MOMENTUM if np.vdot(slope, velocity[name]) > 0.0 and not is_exact else 0.0
             ahead = _LOOK_AHEAD * gain[name] * (move - before.step)
             velocity[name] = momentum * (velocity[name] + ahead)
-    return _moved(State(state.parameters, velocity, gain, ceiling), found, False)
+    exact = [name for name, own in found.directions.items() if own.is_exact]
+    # If the other blocks would gain nothing, their steps would only keep the exact ones moving.
+    is_ending = found.promise - sum(map(found.promises.__getitem__, exact)) < 0.5 * tolerance
+    moving = exact if exact and is_ending else found.directions
+    return _moved(State(state.parameters, velocity, gain, ceiling), found, moving, False)
 
 
-def _moved(state: State, found: Assessment, retreated: bool) -> State:
+def _moved(state: State, found: Assessment, names: Collection[str], retreated: bool) -> State:
     velocity = state.velocity | {
-        name: _limited(state.velocity[name] + state.gain[name] * direction.step)
-        for name, direction in found.directions.items()
+        name: _limited(state.velocity[name] + state.gain[name] * found.directions[name].step)
+        for name in names
     }
-    moved = {name: state.parameters[name] + velocity[name] for name in found.directions}
+    moved = {name: state.parameters[name] + velocity[name] for name in names}
     parameters = state.parameters | moved | found.assigned
     last = state.parameters, found
     return State(parameters, velocity, state.gain, state.ceiling, last, retreated)
