@@ -168,13 +168,22 @@ class Learner:
         return Assessment(evidence, directions | said.directions, assigned | said.assigned), shared
 
     def following(self, before: Pass, x: Parameters) -> Parameters:
-        """With θ moved as the change in the terms' scales since that pass would move it."""
-        move = np.zeros(self.size)
-        for term, climb in zip(self.terms, before.shared.climbs, strict=True):
-            name = f"{term.name}.scales"
-            move += climb.follows @ (x[name] - before.parameters[name])
+        """With θ moved as the change in the terms' scales since that pass would move it.
+
+        The variances of effects that count as noise move too, or the two would not add up.
+        """
+        move, variance = np.zeros(self.size), x["shared_variance"].copy()
+        terms = zip(
+            self.terms, self.spans[1:], before.shared.climbs, x["noise_shares"], strict=True
+        )
+        for term, span, climb, noise_share in terms:
+            old, new = (own[f"{term.name}.scales"] for own in (before.parameters, x))
+            move += climb.follows @ (new - old)
+            if noise_share:
+                undetermined = (variance[span] / np.exp(old[0])).clip(0.0, 1.0)
+                variance[span] /= 1.0 + undetermined * np.expm1(old[0] - new[0])
         move[: self.basis.size] /= before.point.scale
-        return x | {"shared": x["shared"] + move}
+        return x | {"shared": x["shared"] + move, "shared_variance": variance}
 
     def _move(
         self,
