@@ -57,6 +57,11 @@ def test_members_skills_lie_within_their_intervals(sizes):
     assert 0.7 < np.std(errors) < 1.3
 
 
+def test_the_row_in_words_names_whole_teams():
+    games = line_up([1, 2], [3, 4, 5, 6]).assign(rank=[2, 2, 1, 1, 1, 1])
+    assert "p03 + p04 + p05 + ... beat p01 + p02" in druthers.fit(games).notes[-1]
+
+
 def test_a_line_up_that_never_played_has_its_true_chance(doubles):
     found = doubles.predict(line_up([19, 4], [10, 8]))
     truth = ndtr(SKILL[[19, 4]].sum() - SKILL[[10, 8]].sum())
@@ -141,6 +146,11 @@ def test_a_column_that_only_says_whose_each_item_is_stays_unused():
         ),
         (lambda rows: pd.concat([rows, rows[:1]]), {}, "twice"),
         (lambda rows: rows, {"method": "vu"}, "vu cannot fit teams"),
+        (
+            lambda rows: rows.assign(chosen=2 - rows.pop("rank"), anchor="all", user=1),
+            {},
+            "single items",
+        ),
     ],
 )
 def test_what_cannot_be_read_as_teams_is_refused(change, options, words):

@@ -147,6 +147,11 @@ def rows_read(table: Table, options: ReadOptions, by: str | None, notes: list[st
         own = selecting.usable(own, layout, options, notes)
         direct = None
         if anchoring.positions and anchors.can_anchor(layout):
+            if own.has("team"):
+                raise InputError(
+                    f"Anchoring answers are about single items, but {own.name('team')} puts the "
+                    "items in teams. Drop one of the two."
+                )
             own, direct = anchoring.read(own, options.is_later, notes)
         if (
             "question" in own.roles

@@ -7,6 +7,7 @@ import numpy as np
 
 from druthers.core.notices import Code, Notice
 from druthers.core.wording import quoted
+from druthers.data import teams
 from druthers.data.indexing import Part
 from druthers.data.reading import Reading
 from druthers.data.table import Table, combinations
@@ -60,18 +61,26 @@ def _of_sets(part: Part) -> Notice:
     if question is None:
         row = part.table.take(np.array([0]))
         return _notice(row, f"{_named(part, row)} was put above no other item", False)
-    level = question.numbers["level"]
-    winner, beaten = question.take(np.array([0])), np.flatnonzero(level > level[0])
+    team = teams.numbered(question, np.zeros(len(question), np.int64))
+    first = np.sort(np.unique(team, return_index=True)[1])  # each team's row, best first
+
+    def name(place: int) -> str:
+        members = np.flatnonzero(team == team[first[place]])
+        names = [_named(part, question.take(at)) for at in members[:_RIVALS_NAMED, None]]
+        return " + ".join(names + ["..."] * (len(members) > _RIVALS_NAMED))
+
+    level = question.numbers["level"][first]
+    beaten = np.flatnonzero(level > level[0])
     most = _RIVALS_NAMED if part.profiles is None else 1
     has_last = most > 1 and level[0] < level[-2] < level[-1]
     named = beaten[: min(most, len(beaten)) - has_last]
-    rivals = [_named(part, question.take(np.array([at]))) for at in named]
+    rivals = [name(place) for place in named]
     if more := len(beaten) - len(named) - has_last:
         rivals.append(f"{more:,} more")
     if has_last:
-        rivals.append(f"{_named(part, question.take(beaten[-1:]))}, which came last")
+        rivals.append(f"{name(beaten[-1])}, which came last")
     listed = " and ".join(filter(None, [", ".join(rivals[:-1]), rivals[-1]]))
-    return _notice(winner, f"{_named(part, winner)} beat {listed}", True)
+    return _notice(question.take(first[:1]), f"{name(0)} beat {listed}", True)
 
 
 def _first_decided(table: Table) -> Table | None:

@@ -36,27 +36,18 @@ def settled(table: Table, options: ReadOptions) -> Table:
     """Without the role, if the column only says whom each item belongs to, as a driver's does."""
     if not (table.has("team") and len(table)):
         return table
-    question, level = (
-        combinations(table.optional("user"), table.optional("question"))[0],
-        table.numbers["level"],
-    )
-    team = numbered(table, question)
-    first = np.unique(team, return_index=True)[1]
-    is_level = (
-        np.bincount(question, level != level[np.unique(question, return_index=True)[1]][question])
-        == 0
-    )
+    question = combinations(table.optional("user"), table.optional("question"))[0]
+    level, team = table.numbers["level"], numbered(table, question)
+    first, first_of_question = (np.unique(own, return_index=True)[1] for own in (team, question))
+    is_level = np.bincount(question, level != level[first_of_question][question]) == 0
     has_draws = (is_level & (np.bincount(question[first]) == 2)).any()
-    is_named = "team" in map(heading, options.columns)
-    if (len(first) == len(table) and not has_draws) or not (
+    are_alone, is_named = len(first) == len(table), "team" in map(heading, options.columns)
+    if (are_alone and not has_draws) or not (
         is_named or members_agree(table, table.column("team"))
     ):
-        kept = {role: at for role, at in table.roles.items() if role != "team"}
-        return replace(
-            table,
-            roles=kept
-            | ({"teams of one": table.roles["team"]} if len(first) == len(table) else {}),
-        )
+        roles = {role: at for role, at in table.roles.items() if role != "team"}
+        roles |= {"teams of one": table.roles["team"]} if are_alone else {}
+        return replace(table, roles=roles)
     table.refuse(
         level != level[first][team],
         lambda row: (
