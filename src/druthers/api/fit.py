@@ -78,7 +78,7 @@ def fit(
         context: A column, or a list of them, such as a category or the kind of judge. The items
             may stand differently in each of its values, which learn from each other.
         cluster: A column, such as the prompt, within whose values answers are not independent.
-            By default `question_id`, `prompt_id` or `prompt`, if pairs share one; "none" for none.
+            By default a shared `question_id`, `prompt_id` or `prompt`; "none" for none.
         time: A column of dates or numbers, over which the items may change.
         method: The name of the model to fit.
         settings: The method's own, such as `{"factors": 5}`. docs/models.md lists them.

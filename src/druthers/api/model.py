@@ -203,7 +203,8 @@ class Model:
         """For each row `user,a,b`, the chances `p_a`, `p_tie` and `p_b`, in the same order.
 
         For sets, as `user,question` and `item` or else `alternative` and the attributes: the same
-        rows with `p`, the chance of being the first choice.
+        rows with `p`, the chance of being the first choice. Rows that share a `team` get that
+        team's; and `p_tie`, if the fit had draws.
 
         An unknown, empty or missing user is a new person from the population. Covariates count
         if the table has them. With `side_bias`, `a` has the advantage of being shown first.

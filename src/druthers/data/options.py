@@ -59,7 +59,7 @@ class ReadOptions:
     increasing: Sequence[str] = ()
     decreasing: Sequence[str] = ()
     categorical: Sequence[str] = ()
-    #: Of pairs: the columns of `core.situations`. A model keeps these in its circumstances.
+    #: The columns of `core.situations`. A model keeps these in its circumstances.
     context: Sequence[str] = ()
     cluster: str | None = None  # by default a column such as question_id, unless `NO_CLUSTER`
     time: str | None = None
