@@ -82,10 +82,3 @@ def as_alternatives(answers: Answers, ties: bool) -> tuple[Answers, "sparse.csr_
         return answers, members
     pairs = Pairs.joined([answers.pairs, duels(sets, is_pair, answers.pairs, ties)])
     return replace(answers, pairs=pairs.by_user(), sets=sets.take(~is_pair)), members
-
-
-def alternatives_in(sets: Sets) -> Integers:
-    """How many alternatives each question has."""
-    if not sets.teammate.size:
-        return np.diff(sets.start)
-    return np.diff(starts((~sets.teammate).astype(np.int8))[sets.start])
