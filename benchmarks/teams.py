@@ -45,8 +45,8 @@ def ours(before, asked):
 
 
 def in_order(games):
-    """Each game's day, its teams and their places."""
-    teams = games.groupby(["date", "question", "team", "rank"]).item.agg(list).reset_index()
+    """Each game's day, its teams and their places, best first: TTT misreads another order."""
+    teams = games.groupby(["date", "question", "rank", "team"]).item.agg(list).reset_index()
     for (date, _), game in groupby(teams.itertuples(), lambda team: (team.date, team.question)):
         members, places = zip(*((team.item, team.rank) for team in game), strict=True)
         yield date.toordinal(), list(members), list(places)

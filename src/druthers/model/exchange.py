@@ -186,9 +186,10 @@ class Exchange:
         without this both would gain from fitting noise."""
         lines, design = self.lines, self._design
         consensus = lines.sum @ (design @ (effects.mean * self._is_consensus))
-        consensus -= lines.question_means(consensus) * (lines.question >= 0)
-        unsure = design @ (effects.variance * self._is_sharpness)
-        pull = lines.value * unsure * (self._line_precision() * consensus)[lines.line]
+        precision = self._line_precision()
+        levels = lines.levels(precision, self._threshold_variance)
+        force = precision * consensus - levels.T @ (levels @ consensus)  # blind to a set's level
+        pull = lines.value * force[lines.line] * (design @ (effects.variance * self._is_sharpness))
         of_sharpness = design.T @ (told * self._with_consensus(effects))
         return np.asarray(
             self._is_sharpness * of_sharpness + self._is_consensus * (design.T @ pull)
