@@ -211,8 +211,12 @@ class Exchange:
         means = sums_by(unit, len(item), told / precision[unit])
         effects = means @ self._linear
         self._of_units = effects, left
-        lost = (1.0 - left) * precision
-        return np.array([effects.T @ lost, squared(effects).T @ lost])
+        # An answer's own curvature already allows for the taste: only two together lose more.
+        own = np.square(told / precision[unit]) / self.lines.member_counts
+        lost = (1.0 - left) * precision / (1.0 - np.bincount(unit, own)).clip(1e-6)
+        own *= lost[unit]
+        coupling = effects.T @ lost - self._linear.T @ own
+        return np.array([coupling, squared(effects).T @ lost - self._squares.T @ own])
 
     def _of_lines(self, raw: Floats, absorbed: Floats) -> tuple[Floats, Floats]:
         """An effect that is no one item's may cancel within a line, or within a set."""
