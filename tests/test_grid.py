@@ -48,8 +48,9 @@ def test_each_kind_with_everything_through_every_use(kind, tmp_path):
     asked = model.ask("1", 2, alternatives=3, context="late")
     assert asked.wave.tolist() == ["late"] * 6
     assert len(model.ranking("1", context="late", at=20)) == len(model.items)
-    model.report(tmp_path / "report.html")
-    assert "i7" in (tmp_path / "report.html").read_text("utf-8")
+    if kind not in ("pairs", "grades", "choices", "best-worst"):  # whose pages are as the others'
+        model.report(tmp_path / "report.html")
+        assert "i7" in (tmp_path / "report.html").read_text("utf-8")
 
 
 @pytest.mark.parametrize("kind", ["best-worst", "ratings", "profiles", "teams"])
@@ -164,3 +165,60 @@ def test_a_new_person_is_folded_in_about_their_context(kind):
     assert folded._record.fit.passes == before._record.fit.passes and folded._record.lag == 1
     rows = study.asked().assign(user="0")
     assert_allclose(folded.predict(rows).p, refitted.predict(rows).p, atol=0.05)
+
+
+def sets_of_four(seed, people, shown):
+    """Each person, with a taste of their own, ranks eight sets or chooses from them."""
+    random, count = np.random.default_rng(seed), 8 * people
+    taste = np.linspace(-1.2, 1.2, 8) + random.normal(0, 0.4, (people, 8))
+    user, item = np.arange(count) // 8, random.random((count, 8)).argsort()[:, :4]
+    performance = taste[user[:, None], item] + random.normal(0, 0.5**0.5, item.shape)
+    rank = 1 + (-performance).argsort().argsort().ravel()
+    rows = {"user": user.repeat(4), "question": np.arange(count).repeat(4), "item": item.ravel()}
+    rows["random"] = random.permutation(count).repeat(4)
+    return pd.DataFrame(rows | {shown: rank if shown == "rank" else 1 * (rank == 1)})
+
+
+@pytest.mark.parametrize(("shown", "each"), [("chosen", 10), ("chosen", 2), ("rank", 2)])
+def test_many_useless_contexts_gain_nothing_where_people_differ(shown, each):
+    answers = sets_of_four(1, 150, shown)
+    model = druthers.fit(answers.assign(random=answers.random // each), context="random")
+    assert model.converged
+    assert model.evidence == pytest.approx(druthers.fit(answers).evidence, abs=4)
+    assert model.effects().set_index("kind").low["context"] < 0.1
+
+
+def test_useless_covariates_lower_the_evidence():
+    answers = sets_of_four(0, 40, "chosen")
+    noise = pd.DataFrame(np.random.default_rng(0).normal(size=(len(answers), 6))).add_prefix("x")
+    model = druthers.fit(answers.join(noise), covariates=list(noise))
+    assert model.evidence < druthers.fit(answers).evidence - 6
+
+
+def test_the_level_of_a_covariate_does_not_stand_in_for_the_anchor():
+    answers = grids.study("anchors", questions=120, people=12).answers
+    length = np.random.default_rng(0).normal(200, 10, len(answers))
+    boards = (
+        druthers.fit(answers.assign(length=length), covariates=["length"]),
+        druthers.fit(answers),
+    )
+    assert_allclose(*(own.ranking()[["utility", "utility_sd"]] for own in boards), atol=0.03)
+
+
+@pytest.mark.parametrize("kind", ["choices", "profiles"])
+def test_sets_for_the_population_are_dealt_to_the_contexts(kind):
+    study = grids.study(kind, "context", questions=120, people=12)
+    asked = druthers.fit(study.answers, **study.options).ask(population=True, n=4, alternatives=3)
+    waves = asked.drop_duplicates(["question", "wave"]).wave
+    assert waves.value_counts().to_dict() == {"early": 2, "late": 2}
+
+
+def test_a_conjoint_study_has_shares_and_part_worths_in_each_context():
+    study = grids.study("profiles", "context")
+    model, asked = druthers.fit(study.answers, **study.options), study.asked()
+    for wave, rows in asked.groupby("wave"):
+        scenario = rows[["alternative", *model.attributes]]
+        shares = model.explain.shares(scenario=scenario, context=wave).share
+        assert_allclose(shares, 100 * model.predict(rows).p, atol=4)
+    early, late = (model.explain.part_worths(context=each) for each in ("early", "late"))
+    assert (late.part_worth - early.part_worth).max() > 1

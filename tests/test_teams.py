@@ -8,6 +8,7 @@ from scipy.special import ndtr
 
 import druthers
 from druthers import InputError
+from druthers.cli import main
 from druthers.data import read_answers
 
 pytestmark = pytest.mark.filterwarnings("ignore::druthers.DruthersWarning")
@@ -144,6 +145,9 @@ def test_a_column_that_only_says_whose_each_item_is_stays_unused():
             {},
             "different results",
         ),
+        (lambda rows: rows.assign(rank=rows["rank"].mask(rows.index % 20 == 0, 3)), {}, "results"),
+        (lambda rows: rows.assign(team=rows.team[::2]), {}, "'team' is filled only in the first"),
+        (lambda rows: rows.assign(rank=rows["rank"][::2]), {}, "'rank' is filled only in the"),
         (lambda rows: pd.concat([rows, rows[:1]]), {}, "twice"),
         (lambda rows: rows, {"method": "vu"}, "vu cannot fit teams"),
         (
@@ -156,3 +160,30 @@ def test_a_column_that_only_says_whose_each_item_is_stays_unused():
 def test_what_cannot_be_read_as_teams_is_refused(change, options, words):
     with pytest.raises(InputError, match=words):
         druthers.fit(change(contests(40, [2, 2])), **options)
+
+
+def test_the_column_that_the_refusal_names_is_read_and_remembered():
+    games = contests(100, [2, 2])
+    renamed = games.rename(columns={"team": "side"})
+    with pytest.raises(InputError, match="--column team=side"):
+        druthers.fit(renamed)
+    model, usual = druthers.fit(renamed, columns={"team": "side"}), druthers.fit(games)
+    assert model.evidence == usual.evidence
+    assert_allclose(model.predict(renamed).p, usual.predict(games).p)
+    with pytest.warns(druthers.DruthersWarning, match="each item competes alone"):
+        usual.predict(renamed)
+
+
+def test_a_model_of_teams_takes_a_later_team_column_for_teams(doubles):
+    mistyped = line_up([1, 2], [3, 4]).assign(rank=[1, 2, 3, 4])
+    for use in (doubles.update, doubles.evaluate):
+        with pytest.raises(InputError, match="different results"):
+            use(mistyped)
+
+
+def test_the_command_shows_teams_and_the_chance_of_a_draw(tmp_path, capsys):
+    druthers.fit(contests(100, [2, 2], draw=0.3)).save(tmp_path / "model")
+    line_up([1, 2], [3, 4]).to_csv(tmp_path / "next.csv", index=False)
+    with pytest.raises(SystemExit):
+        main(["predict", str(tmp_path / "model"), str(tmp_path / "next.csv")])
+    assert {"team", "p", "p_tie"} <= set(capsys.readouterr().out.split())

@@ -1,6 +1,6 @@
 """The next sets, with labels: of items, or of a conjoint study's profiles."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from zlib import crc32
 
@@ -9,10 +9,10 @@ import pandas as pd
 
 from druthers.analysis.questions import item_sets, profile_sets
 from druthers.analysis.questions.sets import SET_STRATEGIES
-from druthers.api.boards import Boards, Context
+from druthers.api.boards import Board, Boards, Context
 from druthers.core import limits
 from druthers.core.arguments import whole_number
-from druthers.core.arrays import Integers
+from druthers.core.arrays import Floats, Integers
 from druthers.core.errors import InputError
 from druthers.core.profiles import NONE, Profiles
 from druthers.data import ReadOptions, Source, formats
@@ -31,6 +31,7 @@ class _Asked:
     question: int
     shown: Integers | Profiles
     gain: float
+    situation: Floats
 
 
 class SetAsker:
@@ -141,11 +142,44 @@ class SetAsker:
 
     def ask(self, name: str, person: int | None, n: int, repeats: bool, seed: int) -> int:
         """How many of the `n` were left to ask. With no `person`, they are for the population."""
-        answers, posterior = self._record.answers, self._board.whole
+        answers = self._record.answers
         answered = [] if person is None else item_sets.answered_sets(answers, person)
         # Another person, or the same one after another answer, gets other draws.
         turn = len(answers) if person is None else len(answered)
         random = np.random.default_rng([seed, crc32(name.encode()), turn])
+        boards = self._dealt(n, random) if person is None else [(self._board, n)]
+        found = [
+            (*each, board.situation[0])
+            for board, count in boards
+            for each in self._choose(board, name, person, count, answered, repeats, random)
+        ]
+        self._asked += (_Asked(name, len(answered) + at + 1, *own) for at, own in enumerate(found))
+        return len(found)
+
+    def _dealt(self, n: int, random: np.random.Generator) -> Iterator[tuple[Board, int]]:
+        """Equal shares for the values of each column of contexts that is not named."""
+        situations = np.tile(self._board.situation, (n, 1))
+        if not (free := [at for at in self._boards.contexts if np.isnan(situations[0, at])]):
+            yield self._board, n
+            return
+        for at in free:
+            levels = random.permutation(len(self._boards.circumstances[at].levels))
+            situations[:, at] = random.permutation(np.resize(levels, n))
+        _, first, counts = np.unique(situations[:, free], True, return_counts=True, axis=0)
+        for row, count in zip(first, counts.tolist(), strict=True):
+            yield self._boards.of(situations[row, None]), count
+
+    def _choose(
+        self,
+        board: Board,
+        name: str,
+        person: int | None,
+        n: int,
+        answered: list[list[int]],
+        repeats: bool,
+        random: np.random.Generator,
+    ) -> Sequence[tuple[Integers | Profiles, float]]:
+        posterior = board.whole
         chosen: Sequence[tuple[Integers | Profiles, float]]
         if (profiles := self._profiles) is None:
             chosen = batch = item_sets.choose_item_sets(
@@ -161,9 +195,7 @@ class SetAsker:
                 posterior, person, random, self._size, n, catalogue=self._catalogue(name),
                 with_none=bool(profiles.is_none.any()), closed=closed, strategy=self._strategy,
             )  # fmt: skip
-        for at in range(len(chosen)):
-            self._asked.append(_Asked(name, len(answered) + at + 1, *chosen[at]))
-        return len(chosen)
+        return chosen
 
     def table(self) -> pd.DataFrame:
         asked = self._asked
@@ -185,11 +217,11 @@ class SetAsker:
         shown.insert(0, "question", numbers)
         shown.insert(0, "user", users)
         for at in self._boards.contexts:
-            own, level = self._boards.circumstances[at], self._board.situation[0, at]
-            if not np.isnan(level):
-                shown.insert(
-                    shown.shape[1], own.name, own.levels[int(level)], allow_duplicates=True
-                )
+            own = self._boards.circumstances[at]
+            levels = np.array([each.situation[at] for each in asked]).repeat(sizes)
+            if len(levels) and not np.isnan(levels).any():
+                cells = own.levels[levels.astype(np.int64)]
+                shown.insert(shown.shape[1], own.name, cells, allow_duplicates=True)
         gains = np.array([each.gain for each in asked]).repeat(sizes)
         shown.insert(shown.shape[1], "gain", gains, allow_duplicates=True)
         return shown

@@ -147,18 +147,21 @@ class Explanation(
         feature: str | None = None,
         user_features: PeopleTable | None = None,
         level: float = LEVEL,
+        context: Context | None = None,
+        at: object = None,
     ) -> pd.DataFrame:
         """`item,share`, largest first: who would pick each of `items`, if shown just these.
 
         A conjoint study takes a `scenario`, a table of `alternative` and the attributes, and gives
         `alternative,share,share_low,share_high` in percent. People can decline only if it has a
-        row `none`. `feature` and `user_features` are as for `part_worths`.
+        row `none`. `feature`, `user_features`, `context` and `at` are as for `part_worths`.
         """
-        of_study = scenario, feature, user_features
+        of_study = scenario, feature, user_features, context, at
         if items is not None:
             self._of_items("shares --item", "shares --scenario FILE (in Python, scenario=)")
         if any(option is not None for option in of_study) or level != LEVEL:
-            study = self._study("shares with a scenario, a feature or a level", ", or use --item")
+            topic = "shares with a scenario, a feature, a level, a context or a date"
+            study = self._study(topic, ", or use --item", context, at)
             if scenario is not None:
                 return scenario_shares(study, scenario, feature, user_features, level)
         if items is None:

@@ -8,6 +8,7 @@ import pandas as pd
 from druthers.analysis.insight import worths
 from druthers.analysis.insight.crowd import Crowd, Estimate
 from druthers.analysis.insight.scales import deviations_for
+from druthers.api.boards import Context
 from druthers.api.rank import LEVEL
 from druthers.api.study import Analyses, PeopleTable, Study
 from druthers.core.arrays import Floats, Integers
@@ -32,6 +33,8 @@ class PartWorthAnalyses(Analyses):
         user_features: PeopleTable | None = None,
         zero_centred: bool = False,
         level: float = LEVEL,
+        context: Context | None = None,
+        at: object = None,
     ) -> pd.DataFrame:
         """`attribute,level,part_worth,part_worth_low,part_worth_high,spread`.
 
@@ -39,7 +42,7 @@ class PartWorthAnalyses(Analyses):
         people. `zero_centred` scales each person's so that their average attribute spans 100, and
         gives `zero_centred` in place of `part_worth`.
         """
-        study = self._study("part-worths", ", or use rank")
+        study = self._study("part-worths", ", or use rank", context, at)
         labels, name = study.levels(), "zero_centred" if zero_centred else "part_worth"
         each = partial(worths.zero_centred if zero_centred else worths.levels, study.coding)
         deviations_for(level)
@@ -63,13 +66,15 @@ class PartWorthAnalyses(Analyses):
         feature: str | None = None,
         user_features: PeopleTable | None = None,
         level: float = LEVEL,
+        context: Context | None = None,
+        at: object = None,
     ) -> pd.DataFrame:
         """`attribute,importance,importance_low,importance_high`, in percent.
 
         To one person, it is the range of the attribute's part-worths as a share of all the ranges.
         A crowd's is the average of its people's.
         """
-        study = self._study("importance")
+        study = self._study("importance", "", context, at)
         labels, each = (
             pd.DataFrame({"attribute": study.names}),
             partial(worths.importances, study.coding),

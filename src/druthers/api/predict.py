@@ -172,7 +172,13 @@ def _of_sets(
     record: Record, asked: sets.AskedSets, options: ReadOptions, new_items: bool
 ) -> pd.DataFrame:
     (table, question, first), known = asked, record.answers
-    team = teams.numbered(table, question) if _has_teams(record, table) else np.arange(len(table))
+    has_teams = table.has("team") and options.has_teams is not False
+    if options.has_teams and not has_teams:
+        warn(
+            f"{table.source} has no column 'team', so each item competes alone. "
+            "If another column has the teams, use --column team=NAME."
+        )
+    team = teams.numbered(table, question) if has_teams else np.arange(len(table))
     table.refuse(
         np.bincount(question[np.unique(team, return_index=True)[1]])[question] > LARGEST_SET,
         lambda _: (
@@ -208,19 +214,11 @@ def _of_sets(
         np.zeros(len(order), np.int32),
         situation=situation[order],
         covariates=_in_order(record, covariates)[order],
-        teammate=teammate[: len(order) * _has_teams(record, table)],
+        teammate=teammate[: len(order) * has_teams],
     )
     of_rows = (np.cumsum(~teammate) - 1)[np.argsort(order)]
     chances = _chances(*with_teams_as_items(posterior, shown), shown.teammate.size > 0)
     return sets.as_given(table).assign(**{name: own[of_rows] for name, own in chances.items()})
-
-
-def _has_teams(record: Record, table: Table) -> bool:
-    """Unless the fit had the same column, and found that it only says whom each item belongs to."""
-    if not table.has("team"):
-        return False
-    name = quoted(table.names[table.roles["team"]])
-    return not any(note.startswith("Columns not used") and name in note for note in record.notes)
 
 
 def _chances(posterior: Posterior, shown: Sets, are_teams: bool) -> dict[str, Floats]:
@@ -230,15 +228,12 @@ def _chances(posterior: Posterior, shown: Sets, are_teams: bool) -> dict[str, Fl
     p[~is_game.repeat(sizes)] = first_choice_chances(posterior, shown.take(~is_game))
     if is_game.any():
         columns = {name: getattr(shown, name)[:0] for name in ("covariates", "situation")}
-        games, first = (
-            duels(shown, is_game, Pairs.of([], [], [], **columns), True),
-            shown.start[:-1][is_game],
-        )
+        games = duels(shown, is_game, Pairs.of([], [], [], **columns), True)
+        first = shown.start[:-1][is_game]
         p[first], tie, p[first + 1] = posterior.likelihood.chances(*posterior.leads(games))
         p_tie[first] = p_tie[first + 1] = tie
-    return {"p": p} | (
-        {"p_tie": p_tie} if are_teams and posterior.likelihood.thresholds.size else {}
-    )
+    has_draws = are_teams and posterior.likelihood.thresholds.size
+    return {"p": p, "p_tie": p_tie} if has_draws else {"p": p}
 
 
 def _about(posterior: Posterior, tested: Profiles, profiles: Profiles, name: str) -> Posterior:

@@ -11,6 +11,7 @@ from druthers.analysis.insight import strata
 from druthers.analysis.insight.confounding import doubt_of_confounding
 from druthers.analysis.insight.crowd import Crowd, Panel
 from druthers.api import support
+from druthers.api.boards import Boards, Context
 from druthers.core.arrays import Flags, Integers
 from druthers.core.errors import InputError
 from druthers.core.features import EQUALS, Features
@@ -189,15 +190,23 @@ class Analyses:
 
     def __init__(self, record: Record, quiet: bool = False) -> None:
         learned = record.fit.posterior.part_worths
+        self._studied = record, quiet
         self._conjoint = None if learned is None else Study(record, learned, quiet)
 
-    def _study(self, topic: str, instead: str = "") -> Study:
+    def _study(
+        self, topic: str, instead: str = "", context: Context | None = None, at: object = None
+    ) -> Study:
         if self._conjoint is None:
             raise InputError(
                 f"{topic} is for a conjoint study, and this model's items have no attributes. "
                 f"Fit a table of user,question,alternative,chosen and the attributes{instead}."
             )
-        return self._conjoint
+        if context is None and at is None:
+            return self._conjoint
+        record, quiet = self._studied
+        learned = Boards(record).at(context, at).whole.part_worths
+        assert learned is not None
+        return Study(record, learned, quiet)
 
     def _of_items(self, topic: str, instead: str) -> None:
         if self._conjoint is not None:

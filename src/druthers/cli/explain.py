@@ -101,11 +101,11 @@ _CALLS = _OF_BOARDS | {
     Topic.MEMBERSHIPS: _Call({"-n": "n"}),
     Topic.GROUPS: _Call(_CROWD, ("--feature",)),
     Topic.BANNER: _Call(_CROWD | _SCALED | {"--feature": "features"}),
-    Topic.SHARES: _Call(_CROWD | {"--item": "items", "--scenario": "scenario"}),
+    Topic.SHARES: _Call(_CROWD | _WHERE | {"--item": "items", "--scenario": "scenario"}),
     Topic.REACH: _Call(_TURF),
     Topic.LINE_UPS: _Call(_TURF | {"--runners-up": "runners_up"}),
-    Topic.PART_WORTHS: _Call(_PEOPLE | {"--zero-centred": "zero_centred"}, (), True),
-    Topic.IMPORTANCE: _Call(_PEOPLE, (), True),
+    Topic.PART_WORTHS: _Call(_PEOPLE | _WHERE | {"--zero-centred": "zero_centred"}, (), True),
+    Topic.IMPORTANCE: _Call(_PEOPLE | _WHERE, (), True),
     Topic.WILLINGNESS_TO_PAY: _Call(_PEOPLE | {"--price": "price"}, ("--price",), True),
     Topic.RESPONDENTS: _Call({"--zero-centred": "zero_centred", "--scale": "scale"}, (), True),
     Topic.PRICE_CURVE: _Call(
@@ -223,9 +223,7 @@ def run(
     context: ContextOption = None,
     at: Annotated[
         list[str] | None,
-        _boards(
-            "--at", "VALUE", "leaders, head-to-head, changes: a date. price-curve: each price."
-        ),
+        _boards("--at", "VALUE", "The date of a board or of part-worths. price-curve: each price."),
     ] = None,
     since: Annotated[str | None, _boards("--since", "DATE", "changes: the earlier date.")] = None,
     reference: Annotated[

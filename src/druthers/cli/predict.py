@@ -8,13 +8,14 @@ from rich.markup import escape
 import druthers
 from druthers.cli import options
 from druthers.cli.options import Format
-from druthers.cli.output import as_they_are, mention_strangers, show
+from druthers.cli.output import mention_strangers, show
 from druthers.cli.terminal import plain, working
 
 EXAMPLES = (
     "predict model.druthers pairs.csv",
     "predict model.druthers pairs.csv --format csv > chances.csv",
 )
+_NAMED = ("user", "question", "team", "team_id", "item", "alternative")
 _CHANCES = {p: f"{{{p}:.3f}}" for p in ("p_a", "p_tie", "p_b")}
 
 
@@ -53,10 +54,10 @@ def run(
     for name in chances.select_dtypes(["datetime", "datetimetz"]):  # which JSON lacks
         chances[name] = chances[name].astype(str)
     if chances.columns[-1] == "p_b":
-        situated = {name: f"column{at}" for at, name in enumerate(chances.columns[3:-3])}
-        given = {escape(str(plain(name))): f"{{{key}}}" for name, key in situated.items()}
-        shown = chances.rename(columns=situated) if form is Format.TABLE else chances
-        show(shown, form, as_they_are("user", "a", "b") | given | _CHANCES)
-        return
-    names = [name for name in ("user", "question", "item", "alternative") if name in chances]
-    show(chances, form, as_they_are(*names) | {"p": "{p:.3f}"})
+        names, figures = list(chances.columns[:-3]), _CHANCES
+    else:
+        names = [name for name in chances.columns if name.lower() in _NAMED]
+        figures = {name: f"{{{name}:.3f}}" for name in ("p", "p_tie") if name in chances}
+    keys = {name: f"column{at}" for at, name in enumerate(names)}
+    given = {escape(str(plain(name))): f"{{{key}}}" for name, key in keys.items()}
+    show(chances.rename(columns=keys) if form is Format.TABLE else chances, form, given | figures)

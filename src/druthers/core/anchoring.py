@@ -65,9 +65,9 @@ def _joining_sets(sets: Sets) -> Sets:
     group = steps - np.repeat(steps[start[:-1]], size + asked)
     joined = Sets(sets.user, start, item[order], group.astype(np.int32))
     if sets.covariates.size:
-        joined = replace(
-            joined, covariates=np.pad(sets.covariates, ((0, asked.sum()), (0, 0)))[order]
-        )
+        # The anchor's are the set's average, so that their level cannot stand in for it.
+        average = np.add.reduceat(sets.covariates, sets.start[:-1]) / size[:, None]
+        joined = replace(joined, covariates=np.vstack([sets.covariates, average[asked]])[order])
     if sets.situation.size:
         of_anchors = sets.situation[sets.start[:-1][asked]]
         joined = replace(joined, situation=np.vstack([sets.situation, of_anchors])[order])

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from druthers.core.answers import Answers, Pairs, Sets
-from druthers.core.arrays import Flags, Integers, spans, starts
+from druthers.core.arrays import Flags, spans, starts
 
 if TYPE_CHECKING:
     from scipy import sparse

@@ -58,6 +58,9 @@ def _of_pairs(part: Part) -> Notice:
 
 def _of_sets(part: Part) -> Notice:
     question = _first_decided(part.table)
+    if question is None and part.table.has("team"):
+        row = part.table.take(np.array([0]))
+        return _notice(row, f"the team of {_named(part, row)} drew", False)
     if question is None:
         row = part.table.take(np.array([0]))
         return _notice(row, f"{_named(part, row)} was put above no other item", False)

@@ -18,7 +18,7 @@ from druthers.data.labels import heading
 ROLES = (
     *("user", "count", "weight"),
     *("winner", "loser", "a", "b", "outcome", "a_won", "b_won", "tie", "a_score", "b_score"),
-    *("question", "item", "rank", "chosen", "best", "worst", "best_worst", "rating"),
+    *("question", "team", "item", "rank", "chosen", "best", "worst", "best_worst", "rating"),
     *("alternative", "version", "buy", "anchor"),
 )
 OF_ATTRIBUTES = ("attributes", "increasing", "decreasing", "categorical")
@@ -76,6 +76,7 @@ class ReadOptions:
     adds_levels: bool = False  # a level that `known` lacks is no error
     has_grades: bool = False  # so outcomes that are numbers are grades, even with none negative
     ballot_items: Sequence[str] = ()  # what a ballot that does not name them leaves unranked
+    has_teams: bool | None = None  # whether a column of teams means teams; None to find out
     is_of_items: bool = False
     is_later: bool = False
     is_first: bool = False  # a later file, but for a model with no answers yet

@@ -5,11 +5,14 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from druthers.core.arrays import Integers
+from druthers.core.arrays import Flags, Integers
 from druthers.core.wording import quoted
 from druthers.data.labels import heading
 from druthers.data.options import ReadOptions
 from druthers.data.table import Column, Table, combinations
+
+_MERGED = ("team", "rank", "chosen")
+_IF_ALONE = "If each item competed alone, remove the column of teams."
 
 
 def numbered(table: Table, question: Integers) -> Integers:
@@ -20,31 +23,52 @@ def numbered(table: Table, question: Integers) -> Integers:
     return np.unique(question.astype(np.int64) * 2 * len(table) + team, return_inverse=True)[1]
 
 
-def members_agree(table: Table, team: Column) -> bool:
-    """Whether rows of one question that share this column nearly always share their place."""
+def members_agree(table: Table, column: Column) -> bool:
+    """Whether rows of one question that share this column share their place too: nearly always,
+    or mostly if one of them won."""
+    table, column = table.take(named := ~column.empty()), column.take(named)
     asked = table.optional("user"), table.optional("question")
-    codes, levels = pd.factorize(table.numbers["level"])
-    named = ~team.empty()
-    teams, places = (
-        len(combinations(*(each.take(named) for each in (*asked, team, *more)))[1])
-        for more in ([], [Column(codes, pd.Index(levels))])
-    )
-    return 10 * (places - teams) < len(combinations(*asked)[1])
+    (question, questions), (team, first) = combinations(*asked), combinations(*asked, column)
+    level = pd.Series(table.numbers["level"])
+    is_split = np.bincount(team, level != level.to_numpy()[first][team]) > 0
+    is_best = level == level.groupby(question).transform("min")
+    has_won = (np.bincount(team, is_best) > 0) & (np.bincount(team) > 1)
+    return bool(10 * is_split.sum() < len(questions) or 2 * is_split[has_won].sum() < has_won.sum())
+
+
+def _refuse_merged_cells(table: Table, is_first: Flags, opens_question: Integers) -> None:
+    """A team, or its result, that is written only in the team's first row."""
+    is_empty = {role: table.column(role).empty() for role in _MERGED if role in table.roles}
+    if is_first.all():
+        is_first = ~is_empty["team"]
+        if not is_first[opens_question].all():
+            return
+    for role, empty in is_empty.items():
+        if np.count_nonzero(~is_first) >= len(opens_question) and empty[~is_first].all():
+            message = (
+                f"{table.name(role)} is filled only in the first row of each team, as when cells "
+                f"were merged. Fill it in on every row. {_IF_ALONE}"
+            )
+            table.refuse(~is_first, lambda _, message=message: message)  # type: ignore[misc]
 
 
 def settled(table: Table, options: ReadOptions) -> Table:
     """Without the role, if the column only says whom each item belongs to, as a driver's does."""
     if not (table.has("team") and len(table)):
         return table
-    question = combinations(table.optional("user"), table.optional("question"))[0]
+    question, opens_question = combinations(table.optional("user"), table.optional("question"))
     level, team = table.numbers["level"], numbered(table, question)
-    first, first_of_question = (np.unique(own, return_index=True)[1] for own in (team, question))
-    is_level = np.bincount(question, level != level[first_of_question][question]) == 0
+    first = np.unique(team, return_index=True)[1]
+    is_level = np.bincount(question, level != level[opens_question][question]) == 0
     has_draws = (is_level & (np.bincount(question[first]) == 2)).any()
-    are_alone, is_named = len(first) == len(table), "team" in map(heading, options.columns)
-    if (are_alone and not has_draws) or not (
-        is_named or members_agree(table, table.column("team"))
-    ):
+    are_alone, are_teams = len(first) == len(table), options.has_teams
+    if are_teams is not False:
+        _refuse_merged_cells(table, first[team] == np.arange(len(table)), opens_question)
+    if "team" in map(heading, options.columns):
+        are_teams = True
+    elif are_teams is None:
+        are_teams = members_agree(table, table.column("team"))
+    if (are_alone and not has_draws) or not are_teams:
         roles = {role: at for role, at in table.roles.items() if role != "team"}
         roles |= {"teams of one": table.roles["team"]} if are_alone else {}
         return replace(table, roles=roles)
@@ -52,7 +76,7 @@ def settled(table: Table, options: ReadOptions) -> Table:
         level != level[first][team],
         lambda row: (
             f"the members of the team {quoted(table.column('team')[row])} have different results. "
-            "Give each of a team's rows the same."
+            f"Give each of a team's rows the same. {_IF_ALONE}"
         ),
     )
     return table

@@ -164,7 +164,7 @@ class Learner:
         directions |= self.scales.directions(x, totals, of_scale, self.tastes.is_personal)
         log_volume = itemwise.log_volume(steady) - (lines.log_volume if lines else 0.0)
         log_cost = said.log_cost + shared.log_cost + 0.5 * float(pull @ point.mean + log_volume)
-        evidence = totals.log_evidence - log_cost
+        evidence = totals.log_evidence - log_cost - self.scales.log_cost(x, totals)
         return Assessment(evidence, directions | said.directions, assigned | said.assigned), shared
 
     def following(self, before: Pass, x: Parameters) -> Parameters:

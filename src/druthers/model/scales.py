@@ -36,6 +36,13 @@ class Scales:
             side_bias=self.summary.sided,
         )
 
+    def log_cost(self, x: Parameters, totals: Totals) -> float:
+        """What integrating the effects out takes from the evidence, so a useless one gains none."""
+        width = self.constants.vague_width
+        unit = width * np.exp(x["scale"]) / self.summary.lead_size
+        volume = np.log1p(totals.responses.effect_curvature * unit**2)
+        return 0.5 * float(np.sum(volume + np.square(x["effects"] / width)))
+
     def directions(
         self, x: Parameters, totals: Totals, scale_slope: float | None, has_prior: bool
     ) -> Directions:

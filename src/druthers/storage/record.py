@@ -1,5 +1,6 @@
 """Everything that a fitted model is made of."""
 
+import re
 from dataclasses import dataclass, field, replace
 
 from druthers.core.answers import Answers
@@ -18,6 +19,9 @@ _MOST_WARNINGS_OF_GROUPS = 3  # there may be hundreds, and they are said at ever
 _NO_ONE_PERSON = (
     "so it knows no one person. Ask for the population instead, or use the full model file."
 )
+
+#: The fit found that such a column only says whom each item belongs to.
+_TEAM_UNUSED = re.compile(r"Columns not used:.*'team(.?id)?'", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -100,10 +104,10 @@ class Record:
 
     def later(self, adds_levels: bool = False) -> ReadOptions:
         """For reading a file that is given to this model."""
-        known, options = (
-            self.answers.profiles,
-            self.reading.with_situated((own.name, own.role) for own in self.answers.circumstances),
-        )
+        known, circumstances = self.answers.profiles, self.answers.circumstances
+        options = self.reading.with_situated((own.name, own.role) for own in circumstances)
+        if self.answers.has_teams or any(map(_TEAM_UNUSED.match, self.notes)):
+            options = replace(options, has_teams=self.answers.has_teams)
         if any(own.role == "time" and not own.is_date for own in self.answers.circumstances):
             options = replace(options, dates="numbers")
         has_grades = self.fit.posterior.likelihood.thresholds.size > 1 and not options.outcomes

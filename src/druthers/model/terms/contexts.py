@@ -132,13 +132,14 @@ class Sharpness(Term):
 
     def prior(self, scales: Floats) -> Prior:
         # Beyond a variance of 1, it would only stand in for departures from a consensus of 0.
-        return Centred(1.0 / (1.0 + np.exp(-scales[0])), 1.0 * (self.shares > 0))
+        return Centred(1.0 / (1.0 + np.exp(-scales[0])), np.sign(self.shares))
 
     def design(self, members: Members) -> sparse.csr_array:
         """With no context given, it is the average over the answers' contexts."""
         design = indicators(_levels(members, self.column, self.size), self.size)
         is_overall = np.isnan(members.situation[:, self.column])
-        return design + sparse.csr_array(is_overall[:, None]) @ sparse.csr_array(self.shares[None])
+        design += sparse.csr_array(is_overall[:, None]) @ sparse.csr_array(self.shares[None])
+        return design
 
     def findings(self, learned: Learned) -> Iterator[Finding]:
         """As a multiple of the overall board's."""
