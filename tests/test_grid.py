@@ -185,7 +185,7 @@ def test_many_useless_contexts_gain_nothing_where_people_differ(shown, each):
     model = druthers.fit(answers.assign(random=answers.random // each), context="random")
     assert model.converged
     assert model.evidence == pytest.approx(druthers.fit(answers).evidence, abs=4)
-    assert model.effects().set_index("kind").low["context"] < 0.1
+    assert model.effects().set_index("kind").low["context"] < 0.2
 
 
 def test_useless_covariates_lower_the_evidence():

@@ -189,7 +189,7 @@ class Cliff:
     """
 
     forgotten = telling_rows = site_change = 0
-    tastes = Factors
+    tastes, terms = Factors, ()
 
     def at(self, parameters):
         self.broadcast = self.x = parameters["x"]

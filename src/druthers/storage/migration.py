@@ -76,7 +76,8 @@ def _terms(old: Arrays, answers: Answers, met: dict[int, Met]) -> Iterator[Fitte
     for column, own in met.items():
         shares = Cells(own.keys, own.counts).shares(len(own.questions))
         yield fitted(ByContext(column, own.keys, shares), [f"context{column}"])
-        yield fitted(Sharpness(column, shares, 0.0 * shares), [f"sharpness{column}"], 1.0)
+        none = np.zeros_like(shares)  # the overall board had a sharpness of exactly 1
+        yield fitted(Sharpness(column, none, none), [f"sharpness{column}"], 1.0)
         if f"tables.side{column}" in old:
             yield fitted(SideByContext(column, shares), [f"side{column}"])
     for column in columns_of(circumstances, "time") if "tables.drift" in old else ():

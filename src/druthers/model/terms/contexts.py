@@ -143,8 +143,8 @@ class Sharpness(Term):
 
     def findings(self, learned: Learned) -> Iterator[Finding]:
         """As a multiple of the overall board's."""
-        table = learned.table + np.eye(1, learned.table.shape[1])
-        overall = self.shares @ table
+        one = np.eye(learned.table.shape[1], 1)[:, 0]
+        table, overall = learned.table + one, self.shares @ learned.table + one
         table[:, 1:] -= np.outer(table[:, 0], overall[1:] / overall[0])
         return effects_of("sharpness", table / overall[0])
 
