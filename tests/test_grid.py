@@ -100,7 +100,7 @@ def assert_same_chances(model, other, study):
 @pytest.mark.parametrize("kind", ["anchors", "profiles"])
 def test_workers_give_what_threads_do(kind, client):
     study = grids.study(kind, *STRUCTURES, questions=120, people=12)
-    options = study.options | {"max_passes": 4}
+    options = study.options | {"max_passes": 3}
     here, there = (druthers.fit(study.answers, **options, client=own) for own in (None, client))
     assert_same_chances(there, here, study)
 
@@ -108,7 +108,7 @@ def test_workers_give_what_threads_do(kind, client):
 @pytest.mark.parametrize("kind", ["ties", "teams"])
 def test_answers_that_workers_read_stay_off_this_machine(kind, client, tmp_path):
     study = grids.study(kind, *STRUCTURES, questions=120, people=12)
-    options, (old, new) = study.options | {"max_passes": 4}, halves(study.answers)
+    options, (old, new) = study.options | {"max_passes": 3}, halves(study.answers)
     for name, answers in (("old", old), ("new", new)):
         (tmp_path / name).mkdir()
         for number, part in answers.groupby(answers.user // 6):

@@ -248,7 +248,8 @@ class Exchange:
             precision, levels, sums = (precision / chance)[kept], levels[:, kept], sums[kept]
         design = sums @ self._linear
         if self._of_units is None:
-            return LineCurvature(design, design[:0], design[:, :0], precision, levels)
+            means, taken = map(sparse.csr_array, [(0, design.shape[1]), (design.shape[0], 0)])
+            return LineCurvature(design, means, taken, precision, levels)
         (means, left), unit = self._of_units, lines.units.of_member
         typical = lines.total(lines.square * left[unit]) / (lines.total(lines.square) + 1e-100)
         # One share for a whole question keeps it blind to a shift in all of its items.

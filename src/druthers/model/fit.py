@@ -118,13 +118,15 @@ def _field(
             )
         elif (averages := block.averages()) is not None:
             levels[:, 1:] += averages @ own[:, 1:]
-        deviations = np.sqrt(np.linalg.inv(climb.information).diagonal())
-        learned = Learned(
-            scales_of(block.term, point.parameters), deviations, own.astype(np.float32)
+        scales, variances = (
+            scales_of(block.term, point.parameters),
+            np.linalg.inv(climb.information),
         )
-        fitted.append(
-            Fitted(block.term, learned, point.broadcast.effects.as_noise[block.span.start])
-        )
+        if groups := len(scales) - len(variances):  # the usual variance is known only from so many
+            variances[0, 0] += learner.constants.context_width**2 / groups
+        learned = Learned(scales, np.sqrt(variances.diagonal()), own.astype(np.float32))
+        as_noise = point.broadcast.effects.as_noise[block.span.start]
+        fitted.append(Fitted(block.term, learned, as_noise))
     met = {at: Met(*census.cells(at), census.questions(at)) for at in census.columns("context")}
     side = np.zeros(table.shape[1])
     if likelihood.side_bias:

@@ -92,10 +92,7 @@ class ByContext(Term):
         return np.asarray(between * np.isnan(members.situation[:, self.column]))
 
     def findings(self, learned: Learned) -> Iterator[Finding]:
-        kind, level, spread, deviation = deviation_of("context", learned)
-        # The usual spread is known only from as many contexts as there are.
-        of_strays = 0.5 * DEFAULTS.context_width / np.sqrt(len(self.shares))
-        yield kind, level, spread, np.hypot(deviation, of_strays)
+        yield deviation_of("context", learned)
         for level, variance in enumerate(self._variances(learned.scales)[:-1]):
             yield "context", level, np.sqrt(variance), np.nan
 
