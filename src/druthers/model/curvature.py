@@ -5,6 +5,7 @@ The slope g is always exact, so they change only steps and widths.
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -105,9 +106,14 @@ class LineCurvature:
             _apart(part.levels for part in parts),
         )
 
+    @cached_property
+    def _transposed(self) -> sparse.csc_array:
+        """Which takes longer to make than a small product."""
+        return self.design.T
+
     def _gathered(self, forces: Floats) -> Floats:
         """T' times"""
-        gathered = self.design.T @ forces
+        gathered = self._transposed @ forces
         if self.taken.nnz:
             gathered -= self.means.T @ (self.taken.T @ forces)
         return np.asarray(gathered)

@@ -71,6 +71,11 @@ class Block:
             return None
         return sums_by(self._items, len(self._whole), self.integral.with_level)
 
+    @cached_property
+    def from_levels(self) -> sparse.csc_array:
+        assert self.to_levels is not None
+        return self.to_levels.T
+
     def averages(self) -> sparse.csr_array | None:
         """(items, effects): what each effect adds to its item's level."""
         if self._items is None:
@@ -121,7 +126,7 @@ class Itemwise:
         miss = precision * (total + result[:items])
         for block, level in zip(self.blocks, levels, strict=True):
             result[block.span] = block.integral.given.solve(force[block.span])
-            if block.to_levels is not None and level is not None:
+            if level is not None:
                 unmet = block.integral.left[:, None] * level - miss
-                result[block.span] += block.to_levels.T @ unmet
+                result[block.span] += block.from_levels @ unmet
         return result
