@@ -57,7 +57,6 @@ class Exchange:
         members = lines.members
         blocks = [indicators(members.item, items), *(term.design(members) for term in terms)]
         self._design = side_by_side(blocks)
-        self._squares = squared(self._design)
         self._is_consensus = effect_flags(terms, items, True, [t.is_consensus for t in terms])
         self._is_sharpness = effect_flags(terms, items, False, [t.is_sharpness for t in terms])
         self._is_global = effect_flags(terms, items, False, [t.items is None for t in terms])
@@ -90,7 +89,7 @@ class Exchange:
             return np.asarray(steady)
         with_level = self._linear @ effects.with_level
         taken = with_level * effects.level_precision[item]
-        apart = self._squares @ (effects.variance * self._is_owned) - with_level * taken
+        apart = squared(self._linear) @ (effects.variance * self._is_owned) - with_level * taken
         return np.asarray(apart + np.square(self._sharpness - taken) * steady).clip(0.0)
 
     def _with_consensus(self, effects: Effects) -> Floats:
@@ -106,8 +105,6 @@ class Exchange:
         """With tastes, μ is in each person's prior, and their leverage allows for its variance."""
         lines, utility = self.lines, self._linearise(effects.mean)
         self._threshold_variance = threshold_variance
-        if self._is_sharpness.any():
-            self._squares = squared(self._linear)
         variance = self._variance(effects, self._has_tastes)
         self._cavity = variance / np.maximum(1.0 - variance * self._told, _LEAST_KEPT)
         self._spread = lines.total(lines.square * self._cavity)
@@ -162,7 +159,7 @@ class Exchange:
         slope = self.slope(summary)
         if self._is_sharpness.any():
             slope -= self._volume_slope(effects, told)
-        raw, noise_slope = self._squares.T @ told, np.zeros_like(slope)
+        raw, noise_slope = squared(linear).T @ told, np.zeros_like(slope)
         if effects.as_noise.any():
             in_noise = 0.5 * weight * self._can_give * (np.square(self._force) - curvature)
             noise_slope -= self._design.T @ (lines.square * in_noise[lines.line])
@@ -208,15 +205,14 @@ class Exchange:
         else:
             left = (summary.curvature / total).clip(1e-9, 1.0)
         precision = np.bincount(unit, told) + 1e-100
-        means = sums_by(unit, len(item), told / precision[unit])
-        effects = means @ self._linear
-        self._of_units = effects, left
+        self._of_units = sums_by(unit, len(item), told / precision[unit]), left
+        effects = self._of_units[0] @ self._linear
         # An answer's own curvature already allows for the taste: only two together lose more.
         own = np.square(told / precision[unit]) / self.lines.member_counts
         lost = (1.0 - left) * precision / (1.0 - np.bincount(unit, own)).clip(1e-6)
         own *= lost[unit]
         coupling = effects.T @ lost - self._linear.T @ own
-        return np.array([coupling, squared(effects).T @ lost - self._squares.T @ own])
+        return np.array([coupling, squared(effects).T @ lost - squared(self._linear).T @ own])
 
     def _of_lines(self, raw: Floats, absorbed: Floats) -> tuple[Floats, Floats]:
         """An effect that is no one item's may cancel within a line, or within a set."""
@@ -256,4 +252,4 @@ class Exchange:
         share = 1.0 - np.sqrt(lines.question_means(typical))[kept]
         taken = scaled(sums, share * (share > _NO_SHARE)) @ indicators(unit, len(left))
         used = np.flatnonzero(np.bincount(taken.indices, minlength=len(left)))
-        return LineCurvature(design, means[used], taken[:, used], precision, levels)
+        return LineCurvature(design, means[used] @ self._linear, taken[:, used], precision, levels)

@@ -83,9 +83,8 @@ class Lines:
         #: (members,)
         self.line, self.value = owners(members.indptr), members.data
         #: (lines, members)
-        self.sum = sparse.csr_array(
-            (self.value, np.arange(members.nnz), members.indptr), (len(row), members.nnz)
-        )
+        each = np.arange(members.nnz, dtype=members.indptr.dtype)
+        self.sum = sparse.csr_array((self.value, each, members.indptr), (len(row), members.nnz))
         size = np.append(np.diff(self.of_sets.indptr), 1)[self.question]
         #: (lines,) k/(k - 1) in a set of k, which measures only k - 1 differences.
         self.inflation = size / np.maximum(size - 1.0, 1.0)

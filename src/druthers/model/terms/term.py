@@ -114,7 +114,8 @@ def indicators(places: Integers, size: int, values: Floats | float = 1.0) -> spa
     """A design with one effect for each entry, or none where its place is negative."""
     values = np.broadcast_to(values, places.shape)
     kept = (places >= 0) & (values != 0.0)
-    parts = values[kept], places[kept], starts(kept.astype(np.int8))
+    index = sparse.get_index_dtype(maxval=max(size, len(places)))  # half the memory, if it fits
+    parts = values[kept], places[kept].astype(index), starts(kept.astype(np.int8)).astype(index)
     return sparse.csr_array(parts, (len(places), size))
 
 
