@@ -121,7 +121,8 @@ def clusters_beside_bootstrap(data):
         return druthers.fit(answers, **options).ranking(scale="elo").set_index("item")
 
     draws = (random.integers(len(prompts), size=len(prompts)) for _ in range(RESAMPLES))
-    again = pd.concat([elo(pd.concat([prompts[at] for at in draw])).elo for draw in draws], axis=1)
+    samples = (pd.concat([prompts[at] for at in draw]) for draw in draws)
+    again = pd.concat([elo(sample, cluster="none").elo for sample in samples], axis=1)
     bootstrap = again.quantile(0.95, axis=1) - again.quantile(0.05, axis=1)
     ours, plain = (
         own.elo_high - own.elo_low

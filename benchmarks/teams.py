@@ -85,7 +85,7 @@ def through_time(before, asked, deviation, step):
 
 PEERS = {
     openskill: list(product((0.25, 0.5, 1.0, 2.0), (0.005, 0.02, 0.05, 0.15))),
-    through_time: list(product((0.4, 0.8), (0.005, 0.012, 0.03))),
+    through_time: list(product((0.2, 0.4, 0.8, 1.6), (0.002, 0.005, 0.012, 0.03))),
 }
 
 
