@@ -48,9 +48,8 @@ def test_each_kind_with_everything_through_every_use(kind, tmp_path):
     asked = model.ask("1", 2, alternatives=3, context="late")
     assert asked.wave.tolist() == ["late"] * 6
     assert len(model.ranking("1", context="late", at=20)) == len(model.items)
-    if kind not in ("pairs", "grades", "choices", "best-worst"):  # whose pages are as the others'
-        model.report(tmp_path / "report.html")
-        assert "i7" in (tmp_path / "report.html").read_text("utf-8")
+    model.report(tmp_path / "report.html")
+    assert "i7" in (tmp_path / "report.html").read_text("utf-8")
 
 
 @pytest.mark.parametrize("kind", ["best-worst", "ratings", "profiles", "teams"])

@@ -188,8 +188,8 @@ def test_newcomers(keywords, model):
 def test_workers_give_what_one_machine_gives(tmp_path):
     pytest.importorskip("distributed")
     OLD[:400].to_parquet(tmp_path / "folder", partition_cols=["category"])
-    alone = druthers.fit(tmp_path / "folder", max_passes=3, **COLUMNS)
-    shared = druthers.fit(tmp_path / "folder", workers=1, max_passes=3, **COLUMNS)
+    alone = druthers.fit(tmp_path / "folder", **COLUMNS)
+    shared = druthers.fit(tmp_path / "folder", workers=1, **COLUMNS)
     np.testing.assert_allclose(shared.predict(NEW)["p_a"], alone.predict(NEW)["p_a"], atol=1e-4)
 
 
