@@ -165,7 +165,9 @@ class SetAsker:
         for at in free:
             levels = random.permutation(len(self._boards.circumstances[at].levels))
             situations[:, at] = random.permutation(np.resize(levels, n))
-        _, first, counts = np.unique(situations[:, free], True, return_counts=True, axis=0)
+        _, first, counts = np.unique(
+            situations[:, free], return_index=True, return_counts=True, axis=0
+        )
         for row, count in zip(first, counts.tolist(), strict=True):
             yield self._boards.of(situations[row, None]), count
 

@@ -13,8 +13,6 @@ TIE_LEVEL = 1
 LOGITS_IN_A_PROBIT = 1.702  # Φ(z) and expit(1.702 z) differ by less than 0.01
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(41)
 
-TIE = 1  # its level
-
 
 def pair_levels(pairs: Pairs) -> Integers:
     """Each answer's line in `Likelihood.bounds`: 0 is a forced choice, 1 a tie, 1 + k grade k."""

@@ -58,11 +58,10 @@ def _of_pairs(part: Part) -> Notice:
 
 def _of_sets(part: Part) -> Notice:
     question = _first_decided(part.table)
-    if question is None and part.table.has("team"):
-        row = part.table.take(np.array([0]))
-        return _notice(row, f"the team of {_named(part, row)} drew", False)
     if question is None:
         row = part.table.take(np.array([0]))
+        if part.table.has("team"):
+            return _notice(row, f"the team of {_named(part, row)} drew", False)
         return _notice(row, f"{_named(part, row)} was put above no other item", False)
     team = teams.numbered(question, np.zeros(len(question), np.int64))
     first = np.sort(np.unique(team, return_index=True)[1])  # each team's row, best first

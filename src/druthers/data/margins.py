@@ -123,4 +123,4 @@ def refuse_blocks(table: Table, options: ReadOptions, may_recur: bool) -> None:
                 f"{table.name(role)} is filled only in the first row of each block, as when cells "
                 "were merged. Fill it in on every row."
             ) + " If nobody knows whose those rows are, use --labels exact." * (role == "user")
-            table.refuse(empty, lambda _, message=message: message)  # type: ignore[misc]
+            table.refuse(empty, message)

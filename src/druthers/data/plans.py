@@ -273,7 +273,7 @@ def read_plan(source: Source) -> Plan:
     ):
         sizes = np.bincount(counted)[group]
         message = f"this {what} than the first. Give them all the same number."
-        table.refuse(sizes != sizes[0], lambda _, message=message: message)  # type: ignore[misc]
+        table.refuse(sizes != sizes[0], message)
 
     cells = np.column_stack([table.column(at).texts() for at in rest])
     cells, names = cells[np.lexsort((question, version))], [table.names[at] for at in rest]

@@ -252,15 +252,16 @@ class Table:
         notes.append(f"Left out {counted_rows(self.rows[rows], why)}.")
         return self.take(~rows)
 
-    def refuse(self, bad: Flags, problem: Callable[[int], str]) -> None:
-        """Raise for the first bad row, if any. `problem` is given that row's position."""
+    def refuse(self, bad: Flags, problem: str | Callable[[int], str]) -> None:
+        """Raise for the first bad row, if any. A function is given that row's position."""
         if bad.any():
             first, others = int(bad.argmax()), int(bad.sum()) - 1
             more = f" (and {others:,} more)" if others else ""
             row = self.rows[first]
             file = next((f" in {name}" for start, name in self.files[::-1] if start <= row), "")
             cause = self._other_cause(first, is_alone=not others)
-            raise InputError(f"{self.source}, row {row}{file}{more}: {problem(first)}{cause}")
+            said = problem if isinstance(problem, str) else problem(first)
+            raise InputError(f"{self.source}, row {row}{file}{more}: {said}{cause}")
 
     def _other_cause(self, position: int, is_alone: bool) -> str:
         """Why a bad row may be no data at all."""
@@ -275,7 +276,7 @@ class Table:
     def require_filled(self, *roles: str) -> None:
         for role in roles:
             message = f"the cell under {self.name(role)} is empty. Fill it in or remove the row."
-            self.refuse(self.column(role).empty(), lambda _, message=message: message)  # type: ignore[misc]
+            self.refuse(self.column(role).empty(), message)
 
     def header_error(self, problem: str) -> InputError:
         row = "" if self.header_row is None else f", row {self.header_row}"

@@ -49,7 +49,7 @@ def _refuse_merged_cells(table: Table, is_first: Flags, opens_question: Integers
                 f"{table.name(role)} is filled only in the first row of each team, as when cells "
                 f"were merged. Fill it in on every row. {_IF_ALONE}"
             )
-            table.refuse(~is_first, lambda _, message=message: message)  # type: ignore[misc]
+            table.refuse(~is_first, message)
 
 
 def settled(table: Table, options: ReadOptions) -> Table:

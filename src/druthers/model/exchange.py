@@ -150,7 +150,9 @@ class Exchange:
         others = lines.inflation * lines.question_means(self._spread)
         others = (others - (lines.inflation - 1.0) * self._spread) * (lines.inflation - 1.0)
         kept = np.maximum(1.0 - curvature * (self._spread + others), _LEAST_KEPT)
-        self._precision, self._site_weight = curvature / kept, weight
+        self._precision = curvature / kept
+        self._line_precision = weight * self._precision * lines.inflation
+        self._levels = lines.levels(self._line_precision, self._threshold_variance)
 
         blurred = lines.square * curvature[lines.line]
         self._told = blurred / np.maximum(1.0 - blurred * self._cavity, _LEAST_KEPT)
@@ -183,8 +185,7 @@ class Exchange:
         without this both would gain from fitting noise."""
         lines, design = self.lines, self._design
         consensus = lines.sum @ (design @ (effects.mean * self._is_consensus))
-        precision = self._line_precision()
-        levels = lines.levels(precision, self._threshold_variance)
+        precision, levels = self._line_precision, self._levels
         force = precision * consensus - levels.T @ (levels @ consensus)  # blind to a set's level
         pull = lines.value * force[lines.line] * (design @ (effects.variance * self._is_sharpness))
         of_sharpness = design.T @ (told * self._with_consensus(effects))
@@ -205,10 +206,11 @@ class Exchange:
         else:
             left = (summary.curvature / total).clip(1e-9, 1.0)
         precision = np.bincount(unit, told) + 1e-100
-        self._of_units = sums_by(unit, len(item), told / precision[unit]), left
-        effects = self._of_units[0] @ self._linear
+        share = told / precision[unit]
+        means = sums_by(unit, len(item), share)
+        self._of_units, effects = (means, left), means @ self._linear
         # An answer's own curvature already allows for the taste: only two together lose more.
-        own = np.square(told / precision[unit]) / self.lines.member_counts
+        own = np.square(share) / self.lines.member_counts
         lost = (1.0 - left) * precision / (1.0 - np.bincount(unit, own)).clip(1e-6)
         own *= lost[unit]
         coupling = effects.T @ lost - self._linear.T @ own
@@ -216,24 +218,18 @@ class Exchange:
 
     def _of_lines(self, raw: Floats, absorbed: Floats) -> tuple[Floats, Floats]:
         """An effect that is no one item's may cancel within a line, or within a set."""
-        own, precision = np.flatnonzero(self._is_global), self._line_precision()
+        own, precision = np.flatnonzero(self._is_global), self._line_precision
         design = self.lines.sum @ self._linear[:, own]
-        curvature = squared(design).T @ precision
-        curvature -= squared(self.lines.levels(precision, self._threshold_variance) @ design).sum(
-            axis=0
-        )
+        curvature = squared(design).T @ precision - squared(self._levels @ design).sum(axis=0)
         absorbed[:, own] *= curvature.clip(0.0) / (raw[own] + 1e-100)
         raw[own] = curvature.clip(0.0)
         return raw, absorbed
 
-    def _line_precision(self) -> Floats:
-        return np.asarray(self._site_weight * self._precision * self.lines.inflation)
-
     def curvature(self, effects: Effects | None = None, least_chance: float = 1.0) -> LineCurvature:
         """At the last pass. Of many pairs, each may be kept with a chance that grows with its
         leverage, and count for those that were not (Spielman and Srivastava 2011)."""
-        lines, precision = self.lines, self._line_precision()
-        levels, sums = lines.levels(precision, self._threshold_variance), lines.sum
+        lines, precision, levels = self.lines, self._line_precision, self._levels
+        sums = lines.sum
         kept: slice | Integers = slice(None)
         if effects is not None and least_chance < 1.0:
             leverage = precision * lines.total(lines.square * self._variance(effects, False))

@@ -118,10 +118,8 @@ def _field(
             )
         elif (averages := block.averages()) is not None:
             levels[:, 1:] += averages @ own[:, 1:]
-        scales, variances = (
-            scales_of(block.term, point.parameters),
-            np.linalg.inv(climb.information),
-        )
+        scales = scales_of(block.term, point.parameters)
+        variances = np.linalg.inv(climb.information)
         if groups := len(scales) - len(variances):  # the usual variance is known only from so many
             variances[0, 0] += learner.constants.context_width**2 / groups
         learned = Learned(scales, np.sqrt(variances.diagonal()), own.astype(np.float32))

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from druthers.core.arrays import Floats, Integers, owners
-from druthers.core.likelihoods import TIE
+from druthers.core.likelihoods import TIE_LEVEL
 from druthers.ep import THRESHOLD, Setting, Shard
 from druthers.model.terms.term import Members, indicators
 
@@ -64,8 +64,7 @@ class Lines:
         self._owner = owner[row]
         self.count = rows.count[row].astype(np.float64)
         self.weight = rows.weight[self._owner]
-        #: (lines,) how many others it beat, less how many beat it.
-        self.score = self.rows.T @ (1.0 * (rows.level != TIE))
+        self._row_levels = rows.level
 
         begin, total = rows.slot_start[self._owner], len(rows.slot_item)
         first = begin + np.append(rows.first[self.pairs], rows.latent_slot[self.copies])
@@ -122,6 +121,11 @@ class Lines:
 
     def __len__(self) -> int:
         return len(self.question)
+
+    @property
+    def score(self) -> Floats:
+        """(lines,) how many others it beat, less how many beat it."""
+        return np.asarray(self.rows.T @ (1.0 * (self._row_levels != TIE_LEVEL)))
 
     @property
     def member_counts(self) -> Floats:
