@@ -10,6 +10,7 @@ import druthers
 from druthers import InputError
 from druthers.cli import main
 from druthers.data import read_answers
+from druthers.report.calibration import held_out_check
 
 pytestmark = pytest.mark.filterwarnings("ignore::druthers.DruthersWarning")
 
@@ -106,6 +107,13 @@ def test_draws_and_the_home_advantage_are_learned():
     is_draw = games.groupby("question")["rank"].max() == 1
     assert found.p_tie.mean() == pytest.approx(is_draw.mean(), abs=0.02)
     assert model.evaluate(games).answers == 2000
+
+
+def test_the_reports_baseline_counts_draws():
+    games = contests(1500, [2, 2], draw=2.0)
+    is_draw = games.groupby("question")["rank"].max() == 1
+    check = held_out_check(druthers.fit(games)._record)
+    assert check.commonest == pytest.approx(is_draw.mean(), abs=0.06)
 
 
 def test_one_car_may_be_in_two_teams_of_a_race():

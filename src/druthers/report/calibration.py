@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from druthers.analysis.evaluation.implied import as_pairs
+from druthers.analysis.evaluation.implied import as_pairs, scorable
 from druthers.analysis.evaluation.metrics import Evaluation, score_pairs
 from druthers.analysis.evaluation.splits import folds
 from druthers.api.solve import fitted
-from druthers.core.answers import Answers
+from druthers.core.answers import Answers, Pairs, Sets
 from druthers.core.errors import InputError
 from druthers.core.posterior import Posterior
 from druthers.storage.record import Record
@@ -48,12 +48,13 @@ def held_out_check(record: Record) -> Check:
     posterior, hidden, used = refit_without_some(record)
     ties = posterior.likelihood.thresholds.size > 0
     scores = score_pairs(posterior, hidden.pairs, hidden.sets)
-    return Check(scores, used, 2 + ties, _commonest(hidden, ties))
+    _, pairs, sets = scorable(posterior, hidden.pairs, hidden.sets)
+    return Check(scores, used, 2 + ties, _commonest(pairs, sets, ties))
 
 
-def _commonest(answers: Answers, ties: bool) -> float:
+def _commonest(pairs: Pairs, sets: Sets, ties: bool) -> float:
     """Where no side was shown first, as in a list of winners, each side wins half."""
-    pairs, weight, _ = as_pairs(answers.pairs, answers.sets)
+    pairs, weight, _ = as_pairs(pairs, sets)
     side = np.sign(pairs.outcome)
     unsided = weight @ ((side != 0) & ~pairs.sided) / 2
     counts = [weight @ ((side == own) & pairs.sided) + unsided for own in (1, -1)]
