@@ -13,9 +13,10 @@ _NAMES = {
     "drift": "slow drift",
     "form": "quick form",
     "newcomer": "newcomers' lead",
+    "generations": "latest arrivals' lasting lead",
     "team size": "one more member",
 }
-_SIGNED = ("newcomer", "team size")
+_SIGNED = ("newcomer", "generations", "team size")
 
 
 def effects(record: Record, level: float) -> pd.DataFrame:

@@ -160,8 +160,7 @@ def _of_pairs(
     users = _people(record, pd.Index(asked["user"]), options, name)
     covariates = _in_order(record, asked.iloc[:, 3:])
     shown = Pairs.of(users, a, b, sided=side_bias, covariates=covariates, situation=situation)
-    posterior = record.fit.posterior
-    p_a, p_tie, p_b = posterior.likelihood.chances(*posterior.leads(shown))
+    p_a, p_tie, p_b = record.fit.posterior.chances(shown)
     result = asked.iloc[:, :3].copy()
     for column, cells in situations.as_given(table, given).items():
         result[column] = cells
@@ -230,7 +229,7 @@ def _chances(posterior: Posterior, shown: Sets, are_teams: bool) -> dict[str, Fl
         columns = {name: getattr(shown, name)[:0] for name in ("covariates", "situation")}
         games = duels(shown, is_game, Pairs.of([], [], [], **columns), True)
         first = shown.start[:-1][is_game]
-        p[first], tie, p[first + 1] = posterior.likelihood.chances(*posterior.leads(games))
+        p[first], tie, p[first + 1] = posterior.chances(games)
         p_tie[first] = p_tie[first + 1] = tie
     has_draws = are_teams and posterior.likelihood.thresholds.size
     return {"p": p, "p_tie": p_tie} if has_draws else {"p": p}

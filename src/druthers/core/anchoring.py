@@ -122,6 +122,9 @@ class AnchoredPosterior(Posterior):
     def differences(self, users: Integers, a: Integers, b: Integers) -> tuple[Floats, Floats]:
         return self.anchored.differences(users, a + 1, b + 1)
 
+    def styles(self, users: Integers) -> Floats:
+        return self.anchored.styles(users)
+
     def utilities(self, user: int, items: Integers) -> tuple[Floats, Floats]:
         return self.anchored.utilities(user, items + 1)
 

@@ -20,6 +20,7 @@ from druthers.core.arrays import (
     starts,
     tally,
 )
+from druthers.core.limits import GRADE
 from druthers.core.profiles import Profiles
 from druthers.core.situations import Circumstance
 
@@ -58,7 +59,9 @@ class Pairs:
     user: Integers
     a: Integers
     b: Integers
-    outcome: Integers  # a signed grade, positive for `a`; 0 is a tie
+    #: A signed grade, positive for `a`; 0 is a tie. Past `limits.GRADE`, it is the step of a
+    #: judge's chance, as in `core.likelihoods`; and 0 with no tie on offer is an even chance.
+    outcome: Integers
     count: Integers  # repeats of this answer
     offers_tie: Flags  # the tie width and the grade thresholds apply
     sided: Flags  # `a` was shown first; not so in a list of winners and losers
@@ -103,6 +106,19 @@ class Pairs:
 
     def __len__(self) -> int:
         return len(self.a)
+
+    def are_chances(self) -> Flags:
+        return np.asarray((np.abs(self.outcome) > GRADE) | ((self.outcome == 0) & ~self.offers_tie))
+
+    def offering_ties(self, where: Flags | bool) -> Self:
+        return replace(self, offers_tie=self.offers_tie | (where & ~self.are_chances()))
+
+    def chances_as_votes(self) -> Self:
+        """Each counts for the side that it favours, and an even one is left out."""
+        if not (are_chances := self.are_chances()).any():
+            return self
+        votes = replace(self, outcome=np.where(are_chances, np.sign(self.outcome), self.outcome))
+        return votes.take(~are_chances | (self.outcome != 0))
 
     def by_user(self) -> Self:
         """Sorted by user, keeping each user's order."""

@@ -127,6 +127,9 @@ class WithNewItems(Posterior):
             [self._of_taste.extended(root), independent_root(self._unsure_for_one)]
         )
 
+    def styles(self, users: Integers) -> Floats:
+        return self._base.styles(users)
+
     def utilities(self, user: int, items: Integers) -> tuple[Floats, Floats]:
         mean, root = self.factored(user)
         return mean[items], root[items] @ root[items].T

@@ -1,22 +1,46 @@
 """How a difference in utility becomes an answer."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
-from scipy.special import expit, ndtr
+from scipy.special import expit, logit, ndtr
 
 from druthers.core.answers import Pairs
 from druthers.core.arrays import Floats, Integers
+from druthers.core.limits import GRADE
 
 TIE_LEVEL = 1
 LOGITS_IN_A_PROBIT = 1.702  # Φ(z) and expit(1.702 z) differ by less than 0.01
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(41)
 
+#: The columns of a style. The first three multiply the tie width, the gaps between grades, and the
+#: inverse of the noise's deviation. The last is added to the variance of each utility.
+TIE, STRETCH, CLARITY, STRAY = range(4)
+ORDINARY = np.array([1.0, 1.0, 1.0, 0.0])
+
+# A judge's chance is kept as a step of log-odds: 0.05 wide near even, and wider further out.
+_STEPS = np.append(0.3 * np.sinh(np.arange(26) / 6), np.inf)
+_CERTAIN = logit(0.99), np.inf  # a chance of 1 has been rounded
+#: The bounds of the levels -1, -2 and so on: an even chance, each step, and certainty.
+_CHANCES = np.vstack([[-0.025, 0.025], np.column_stack([_STEPS[:-1], _STEPS[1:]]), _CERTAIN])
+
+
+def chance_outcomes(chances: Floats) -> Floats:
+    """As `Pairs.outcome`."""
+    step = _STEPS.searchsorted(np.abs(logit(chances))) + np.isin(chances, (0.0, 1.0))
+    return np.asarray(np.sign(chances - 0.5) * (GRADE + step))
+
 
 def pair_levels(pairs: Pairs) -> Integers:
-    """Each answer's line in `Likelihood.bounds`: 0 is a forced choice, 1 a tie, 1 + k grade k."""
-    return np.where(pairs.offers_tie, np.abs(pairs.outcome.astype(np.int16)) + 1, 0)
+    """Each answer's line in `Likelihood.bounds`: 0 is a forced choice, 1 a tie, 1 + k grade k.
+
+    Those of chances are negative, and so count from the end.
+    """
+    size = np.abs(pairs.outcome.astype(np.int16))
+    of_chances = -1 - (size - GRADE).clip(0)
+    return np.where(pairs.are_chances(), of_chances, np.where(pairs.offers_tie, size + 1, 0))
 
 
 @dataclass(frozen=True)
@@ -28,11 +52,24 @@ class Likelihood:
     #: What a unit of each covariate adds to `a`'s lead; then, with `side_bias`, being first.
     effects: Floats = field(default_factory=lambda: np.empty(0))
     side_bias: bool = False
+    #: Where covariates mostly tell who is first, as being at home does, their effects can hardly be
+    #: told from the side's. A pair with no sides then has these multiples of them for its side.
+    usual_side: Floats = field(default_factory=lambda: np.empty(0))
     #: Posterior deviations; empty if the method gives none.
     threshold_deviations: Floats = field(default_factory=lambda: np.empty(0))
     effect_deviations: Floats = field(default_factory=lambda: np.empty(0))
     #: (effects, k) a root of their covariance, whose columns are the first of the mean's root.
     effect_root: Floats = field(default_factory=lambda: np.empty((0, 0)))
+    #: A chance measures the lead, with noise of this variance. Zero if there are none.
+    chance_noise: float = 0.0
+    #: (contexts, 2): each one's factors `TIE` and `STRETCH`; and (circumstances,) how many of those
+    #: lines each column has. Both are empty if contexts have none.
+    context_styles: Floats = field(default_factory=lambda: np.empty((0, 2)))
+    context_counts: Integers = field(default_factory=lambda: np.empty(0, np.int64))
+    #: The prior of a person's style, as in `ep.styles`. It is empty if everyone answers alike.
+    style_spreads: Floats = field(default_factory=lambda: np.empty(0))
+    stray_share: float = 0.0
+    stray_size: float = 0.0
 
     @property
     def probit_unit(self) -> float:
@@ -49,28 +86,71 @@ class Likelihood:
         """The variance of a normal noise that covers the link's tails, out to six deviations."""
         return 6.0 if self.logistic else 1.0
 
+    def leads(self, pairs: Pairs) -> Floats:
+        """(pairs, effects): what each multiplies. Covariates that are not given count as 0."""
+        leads, covariates = (
+            np.zeros((len(pairs), len(self.effects))),
+            len(self.effects) - self.side_bias,
+        )
+        if covariates and pairs.covariates.size:
+            leads[:, :covariates] = pairs.covariates
+        usual = leads[:, : len(self.usual_side)] @ self.usual_side
+        leads[:, covariates:] = np.where(pairs.sided, 1.0, usual)[:, None]
+        return leads
+
     def offsets(self, pairs: Pairs) -> Floats:
-        """What side and covariates add to `a`'s lead. Covariates that are not given count as 0."""
-        effects = self.effects[: len(self.effects) - self.side_bias]
-        offsets = pairs.sided * (self.effects[-1] if self.side_bias else 0.0)
-        if effects.size and pairs.covariates.size:
-            offsets = offsets + pairs.covariates @ effects
-        return np.asarray(offsets)
+        """What side and covariates add to `a`'s lead."""
+        return self.leads(pairs) @ self.effects
 
     def offset_roots(self, pairs: Pairs) -> Floats:
         """(pairs, k): a root of the covariance of the `offsets`."""
-        root, roots = self.effect_root, np.zeros((len(pairs), self.effect_root.shape[1]))
-        if root.size and pairs.covariates.size:
-            roots += pairs.covariates @ root[: len(root) - self.side_bias]
-        return roots + pairs.sided[:, None] * root[-1] if root.size and self.side_bias else roots
+        return self.leads(pairs)[:, : len(self.effect_root)] @ self.effect_root
 
     @cached_property
     def bounds(self) -> Floats:
         """(levels, 2): the interval of the winner's noisy lead, for each level."""
         edges = np.concatenate([-self.thresholds[:1], self.thresholds, [np.inf]])
-        return np.column_stack([np.append(0.0, edges[:-1]), np.append(np.inf, edges[1:])])
+        bounds = np.column_stack([np.append(0.0, edges[:-1]), np.append(np.inf, edges[1:])])
+        of_chances = _CHANCES[::-1] / LOGITS_IN_A_PROBIT
+        return np.vstack([bounds, of_chances]) if self.chance_noise else bounds
 
-    def exceeds(self, mean: Floats, variance: Floats, threshold: float = 0.0) -> Floats:
+    @property
+    def top_level(self) -> int:
+        return len(self.thresholds) + bool(self.thresholds.size)
+
+    def has_levels(self, levels: Integers) -> bool:
+        has_chances = bool(self.chance_noise) or levels.min(initial=0) >= 0
+        return bool(has_chances and levels.max(initial=0) <= self.top_level)
+
+    def bounds_of(self, levels: Integers, style: Floats) -> Floats:
+        """(2, answers), each in its own style."""
+        bounds, width = self.bounds[levels].T, self.thresholds[:1].sum()
+        styled = style[:, TIE] * width + style[:, STRETCH] * (np.abs(bounds) - width)
+        return np.where(levels > 0, np.copysign(styled, bounds), bounds)
+
+    def contexts_of(self, situation: Floats) -> Integers:
+        """(answers, columns): lines of `context_styles`; one past the last for an unknown one."""
+        counts = self.context_counts[: situation.shape[1]]
+        columns = np.flatnonzero(counts)
+        levels = np.nan_to_num(situation[:, columns], nan=-1.0).astype(np.int64, order="C")
+        is_known = (levels >= 0) & (levels < counts[columns])
+        levels += (counts.cumsum() - counts)[columns]
+        return np.asarray(np.where(is_known, levels, counts.sum()))
+
+    def styles_in(self, situation: Floats) -> Floats:
+        """(answers, 2)"""
+        styles = np.vstack([self.context_styles, ORDINARY[:2]])
+        return np.asarray(styles[self.contexts_of(situation)].prod(axis=1))
+
+    def within(self, situation: Floats) -> Self:
+        """With the thresholds of this one situation."""
+        if not self.context_styles.size:
+            return self
+        levels = np.arange(1, self.top_level)
+        thresholds = self.bounds_of(levels, self.styles_in(situation))[1]
+        return replace(self, thresholds=thresholds, context_counts=self.context_counts[:0])
+
+    def exceeds(self, mean: Floats, variance: Floats, threshold: Floats | float = 0.0) -> Floats:
         """The chance that a difference with this posterior, plus noise, is above `threshold`."""
         if not self.logistic:
             return np.asarray(ndtr((mean - threshold) / np.sqrt(1.0 + variance)))
@@ -84,9 +164,11 @@ class Likelihood:
         wide = ndtr((mean - threshold) / np.sqrt(np.pi**2 / 3 + variance))
         return np.where(variance < 16.0, narrow, wide)
 
-    def chances(self, mean: Floats, variance: Floats) -> tuple[Floats, Floats, Floats]:
-        """The chances that `a` wins, of a tie, and that `b` wins."""
-        width = float(self.thresholds[0]) if self.thresholds.size else 0.0
+    def chances(
+        self, mean: Floats, variance: Floats, tie: Floats | float = 1.0
+    ) -> tuple[Floats, Floats, Floats]:
+        """The chances that `a` wins, of a tie, and that `b` wins. `tie` multiplies the width."""
+        width = tie * self.thresholds[:1].sum()
         p_a, p_b = self.exceeds(mean, variance, width), self.exceeds(-mean, variance, width)
         behind = -np.abs(mean)  # in the left tail, a small tie chance keeps its digits
         p_tie = self.exceeds(behind, variance, -width) - self.exceeds(behind, variance, width)

@@ -11,7 +11,7 @@ import numpy as np
 from druthers.core.answers import Answers, Pairs
 from druthers.core.arrays import NO_MATRIX, Floats, Integers
 from druthers.core.choices import even_normals
-from druthers.core.likelihoods import Likelihood
+from druthers.core.likelihoods import CLARITY, ORDINARY, STRETCH, TIE, Likelihood
 from druthers.core.linalg import DRAWS, FEW_ITEMS, squares, symmetric_root
 from druthers.core.newcomers import with_newcomers
 from druthers.core.part_worths import PartWorths
@@ -260,6 +260,24 @@ class Posterior(ABC):
             variance[is_shared & (np.maximum(pairs.a, pairs.b) < self.items)] += more
         return mean + self.likelihood.offsets(pairs), variance
 
+    def styles(self, users: Integers) -> Floats:
+        """(users, 4): how each answers, as in `core.likelihoods`."""
+        return np.tile(ORDINARY, (len(users), 1))
+
+    def felt(self, pairs: Pairs) -> tuple[Floats, Floats, Floats]:
+        """The `leads`, and the factors of the thresholds, in units of each answer's own noise."""
+        (mean, variance), style = self.leads(pairs), self.styles(pairs.user)
+        clarity = style[:, CLARITY]
+        factors = style[:, : STRETCH + 1] * self.likelihood.styles_in(pairs.situation)
+        # A variance below zero stands for less noise, which is in those units already.
+        variance = variance * np.where(variance > 0.0, clarity**2, 1.0)
+        return mean * clarity, variance, factors * clarity[:, None]
+
+    def chances(self, pairs: Pairs) -> tuple[Floats, Floats, Floats]:
+        """That `a` wins, of a tie, and that `b` wins."""
+        mean, variance, factors = self.felt(pairs)
+        return self.likelihood.chances(mean, variance, factors[:, TIE])
+
     def sums(self, users: Integers, lines: Any) -> tuple[Floats, Floats]:
         """The mean and variance of signed sums of utilities, given as sparse (queries, items).
 
@@ -301,7 +319,7 @@ class Posterior(ABC):
         sets, size = shown.items.shape
         a, b = np.triu_indices(size, 1)
         lead, variance = np.zeros((2, sets, size, size))
-        found = self.leads(shown.pairs(a, b))
+        found = self.felt(shown.pairs(a, b))[:2]
         lead[:, a, b], variance[:, a, b] = np.reshape(found, (2, sets, -1))
         centring = np.eye(size) - 1.0 / size
         spectrum, axes = np.linalg.eigh(-0.5 * centring @ (variance + variance.mT) @ centring)

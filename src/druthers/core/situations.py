@@ -28,6 +28,9 @@ class Circumstance:
     levels: pd.Index = field(default_factory=lambda: pd.Index([], dtype=str))  # none for a time
     is_date: bool = False
 
+    def written(self, time: float) -> str:
+        return str(np.datetime64(int(np.floor(time)), "D")) if self.is_date else f"{time:.15g}"
+
 
 def columns_of(circumstances: tuple[Circumstance, ...], role: Role) -> list[int]:
     return [at for at, own in enumerate(circumstances) if own.role == role]

@@ -105,7 +105,9 @@ def _pairs(part: Part, user: Integers, a: Integers, b: Integers) -> Pairs:
         b,
         grade,
         numbers["count"][order] if "count" in numbers else 1,
-        part.offers_tie,
+        part.offers_tie > numbers["is_chance"][order]
+        if "is_chance" in numbers
+        else part.offers_tie,
         part.layout.sided,
         numbers["covariates"][order] if numbers["covariates"].size else numbers["covariates"],
         situation[order] if situation.size else situation,

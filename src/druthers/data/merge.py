@@ -168,9 +168,9 @@ def in_columns(answers: Answers, kind: str, known: Answers) -> Sets:
 def _agreeing_on_ties(old: Pairs, new: Pairs, same_layout: bool) -> tuple[Pairs, Pairs]:
     """A file shows that ties were on offer only by holding one, which a short file may not."""
     if old.offers_tie.any():
-        return old, replace(new, offers_tie=new.offers_tie | new.sided | same_layout)
+        return old, new.offering_ties(new.sided | same_layout)
     if new.offers_tie.any():
-        return replace(old, offers_tie=old.sided | same_layout), new
+        return old.offering_ties(old.sided | same_layout), new
     return old, new
 
 

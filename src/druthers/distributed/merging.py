@@ -59,8 +59,8 @@ class _Recast:
         if sets.covariates.size:
             sets = replace(sets, covariates=in_order(sets.covariates, self.covariate_names, names))
         sided = pairs.sided & self.keeps_sides
-        offers_tie = pairs.offers_tie | (self.gains_ties & (sided | self.same_layout))
-        pairs = replace(pairs, covariates=covariates, sided=sided, offers_tie=offers_tie)
+        pairs = replace(pairs, covariates=covariates, sided=sided)
+        pairs = pairs.offering_ties(self.gains_ties & (sided | self.same_layout))
         return Block(replace(answers, pairs=pairs, sets=sets))
 
 

@@ -160,6 +160,10 @@ class PartedPosterior(PersonalPosterior):
         held = self._holding(users)
         return np.hstack([own.differences(at, a[run], b[run]) for own, run, at in held])
 
+    def _known_styles(self, users: Integers) -> Floats:
+        distinct, place = np.unique(users, return_inverse=True)
+        return np.vstack([own.styles(at) for own, _, at in self._holding(distinct)])[place]
+
     def means(self, users: Integers, step: int) -> Iterator[Floats]:
         for own, _, places in self._holding(users):
             yield from own.means(places, step)

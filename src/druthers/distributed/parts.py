@@ -13,11 +13,11 @@ from typing import Any, Self
 import numpy as np
 
 from druthers.core.answers import Answers, Pairs, Sets
-from druthers.core.arrays import Floats, Integers, even_edges, starts
-from druthers.core.posterior import Arrays, flatten, unflatten
+from druthers.core.arrays import NO_MATRIX, Floats, Integers, even_edges, starts
+from druthers.core.posterior import Arrays, flatten, under, unflatten
 from druthers.distributed.packed import Packed
 from druthers.ep import Sites
-from druthers.ep.posterior import PersonalPosterior, damaged_people
+from druthers.ep.posterior import PERSONAL, PersonalPosterior, damaged_people
 
 _PART_SIZE = 200_000  # pairs and sites, which take about 16 bytes each
 _PERSON_SIZE = 16  # as many take the room of a person's own arrays
@@ -48,14 +48,13 @@ class Part:
     answers: Answers  # with its people numbered from zero
     rows: Integers  # (people,) how many sites each has
     sites: Sites
-    factor_mean: Floats
-    exposure: Floats
+    own: dict[str, Floats]  # those of `PERSONAL`
 
     @classmethod
     def of(cls, answers: Answers, posterior: PersonalPosterior) -> Self:
         shard, people = posterior.shard, posterior.people
         rows = np.diff(shard.rows.row_start)
-        return cls(answers, rows, shard.sites, people.factor_mean, people.exposure)
+        return cls(answers, rows, shard.sites, {name: getattr(people, name) for name in PERSONAL})
 
     @classmethod
     def joined(cls, parts: Sequence[Self], labels: Answers) -> Self:
@@ -63,17 +62,15 @@ class Part:
             in_turn([part.answers for part in parts], labels),
             np.concatenate([part.rows for part in parts]),
             Sites._make(map(np.concatenate, zip(*(part.sites for part in parts), strict=True))),
-            np.concatenate([part.factor_mean for part in parts]),
-            np.concatenate([part.exposure for part in parts]),
+            {name: np.concatenate([part.own[name] for part in parts]) for name in PERSONAL},
         )
 
     def take(self, begin: int, end: int) -> Self:
         people, own = slice(begin, end), slice(self.rows[:begin].sum(), self.rows[:end].sum())
         sites = Sites(self.sites.precision[own], self.sites.shift[own], self.sites.damping[people])
         answers = self.answers.of_users(np.arange(begin, end))
-        return type(self)(
-            answers, self.rows[people], sites, self.factor_mean[people], self.exposure[people]
-        )
+        theirs = {name: array[people] for name, array in self.own.items()}
+        return type(self)(answers, self.rows[people], sites, theirs)
 
     def cut(self) -> Iterator[Self]:
         """Into parts of the usual size."""
@@ -84,7 +81,7 @@ class Part:
 
     def _own_arrays(self) -> dict[str, np.ndarray]:
         sites = {f"sites.{name}": value for name, value in self.sites._asdict().items()}
-        return sites | {"people.factor_mean": self.factor_mean, "people.exposure": self.exposure}
+        return sites | {f"people.{name}": array for name, array in self.own.items()}
 
     def posterior(self, shared: Arrays) -> PersonalPosterior:
         try:
@@ -119,9 +116,8 @@ class Part:
             sites = Sites._make(arrays[f"sites.{name}"] for name in Sites._fields)
             if (len(rows), rows.sum()) != (len(labels.users), len(sites.shift)):
                 raise ValueError("the sites are of other people")
-            return cls(
-                answers, rows, sites, arrays["people.factor_mean"], arrays["people.exposure"]
-            )
+            # Files of format 2 have no styles.
+            return cls(answers, rows, sites, {"style": NO_MATRIX} | under("people", arrays))
         except (zipfile.BadZipFile, EOFError, KeyError, TypeError, ValueError) as error:
             raise damaged_people() from error
 

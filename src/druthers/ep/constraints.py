@@ -19,7 +19,7 @@ class Constraints(NamedTuple):
     rows: Rows
     covariates: Floats  # (rows, covariates), as they favour the row's first node
     situation: Floats  # (rows, circumstances), which only a pair's row has
-    copy_situation: Floats  # (latents, circumstances)
+    of_copies: Floats  # (latents, circumstances + covariates)
 
 
 class _PairRows(NamedTuple):
@@ -182,5 +182,5 @@ def _constraints(answers: Answers, sided: bool) -> Constraints:
         rows,
         joined(pairs.covariates, covariates[sets.first] - covariates[sets.second], np.float64),
         joined(pairs.situation.reshape(size, columns), 0, np.float64),
-        of_latents(answers.sets.situation, columns)[latent_order],
+        np.hstack([of_latents(answers.sets.situation, columns), covariates])[latent_order],
     )

@@ -10,7 +10,7 @@ import numpy as np
 from druthers.core.answers import Answers, design_effect
 from druthers.core.arrays import Floats, Integers, owners
 from druthers.core.errors import ModelFileError
-from druthers.core.likelihoods import Likelihood, pair_levels
+from druthers.core.likelihoods import CLARITY, ORDINARY, STRAY, Likelihood, pair_levels
 from druthers.core.linalg import DRAWS, FEW_ITEMS, conjugate_gradients, symmetric_root
 from druthers.core.posterior import (
     NEW_PERSON,
@@ -27,10 +27,13 @@ from druthers.ep.compiled.layout import THRESHOLD, Sites, Summary, pad
 from druthers.ep.following import Pull, newton_step
 from druthers.ep.shards import Shard
 from druthers.ep.solve import PLAIN, READ_ONLY, Prior, Setting, padded, solve
+from druthers.ep.styles import solve_with_styles
 from druthers.ep.threads import ONE_THREAD, Threads
 
 # A person with more items than this never has their whole G formed.
 _LARGEST_BLOCK = 3000
+#: The arrays of `People` that have a line for each person.
+PERSONAL = ("factor_mean", "exposure", "style")
 #: From a shard to what situations add to its answers. If slots are not items, it is also given
 #: their makeup, and how far the mean that people's prior has lies below the overall one.
 Surroundings = Callable[[Shard, Floats | None, Floats | None], Setting]
@@ -40,7 +43,7 @@ Surroundings = Callable[[Shard, Floats | None, Floats | None], Setting]
 class People(Prior):
     """The prior under which each person's sites were fitted, if it is not the population's.
 
-    `factor_mean` is (users, rank).
+    `factor_mean` is (users, rank), and `style` is (users, 4) unless all are ordinary.
     """
 
     #: The variance that a person inherits from uncertain shared parameters: doubt @ exposure[user].
@@ -53,6 +56,13 @@ class People(Prior):
         prior = population.mean, population.loadings, population.residual, population.dense
         doubt, exposure = np.empty((items, 0)), np.empty((users, 0))
         return cls(*prior, np.zeros((users, rank)), doubt=doubt, exposure=exposure)
+
+    def styles(self, users: Integers) -> Floats:
+        return self.style[users] if self.style.size else np.tile(ORDINARY, (len(users), 1))
+
+    def of(self, users: Integers) -> Self:
+        """The prior of their shard."""
+        return self.of_people(self.factor_mean[users], self.styles(users))
 
     def including(self, users: int, population: Population) -> Self:
         """With new people, and the items that `population` is about to gain."""
@@ -67,6 +77,7 @@ class People(Prior):
         return replace(
             fold_in.with_average_items(self, items),
             factor_mean=fold_in.grown(self.factor_mean, users),
+            style=fold_in.grown(self.styles(np.arange(len(self.exposure))), users, ORDINARY),
             doubt=fold_in.grown(doubt, items),
             exposure=exposure,
         )
@@ -110,9 +121,18 @@ class PersonalPosterior(Posterior):
         return self.shard if len(self.shard.users) == 1 else self.shard.take(np.array([user]))
 
     def _read(self, shard: Shard, blocks: bool = True) -> tuple[Prior, Summary]:
-        prior = self.people.with_factor_mean(self.people.factor_mean[shard.users])
+        prior = self.people.of(shard.users)
         largest = (len(prior.mean) if prior.dense.size else _LARGEST_BLOCK) if blocks else 0
         return prior, solve(prior, shard, self.likelihood, READ_ONLY, blocks_up_to=largest)
+
+    def styles(self, users: Integers) -> Floats:
+        styles, is_known = super().styles(users), users != NEW_PERSON
+        if is_known.any() and self.likelihood.style_spreads.size:
+            styles[is_known] = self._known_styles(users[is_known])
+        return styles
+
+    def _known_styles(self, users: Integers) -> Floats:
+        return self.people.styles(users)
 
     def differences(self, users: Integers, a: Integers, b: Integers) -> tuple[Floats, Floats]:
         moments = np.empty((2, len(users)))
@@ -150,7 +170,9 @@ class PersonalPosterior(Posterior):
         slopes = sparse.csr_array((summary.slope, seen, start), (len(users), items))
         tastes = np.column_stack([prior.factor_mean + slopes @ prior.loadings, np.ones(len(users))])
         basis = np.ascontiguousarray(np.vstack([prior.loadings.T, prior.mean]))
-        cells, own = owners(start) % step * items + seen, prior.residual[seen] * summary.slope
+        owner = owners(start)
+        cells = owner % step * items + seen
+        own = (prior.residual[seen] + prior.style[owner, STRAY]) * summary.slope
         for begin in range(0, len(users), step):
             end = min(begin + step, len(users))
             means, slots = tastes[begin:end] @ basis, slice(start[begin], start[end])
@@ -169,7 +191,8 @@ class PersonalPosterior(Posterior):
         if len(seen) > _LARGEST_BLOCK and not people.dense.size:
             mean, root = self.factored(user)
             return mean[items], root[items] @ root[items].T
-        _, summary = self._read(shard)
+        prior, summary = self._read(shard)
+        people = replace(people, residual=people.residual + prior.style[0, STRAY])
         cross = people.covariance(items, seen)
         explained = cross @ summary.blocks.reshape(len(seen), len(seen))
         mean = people.mean[items] + people.loadings[items] @ people.factor_mean[user]
@@ -190,6 +213,7 @@ class PersonalPosterior(Posterior):
             return super().factored(user)
         shard = self._shard_of(user)
         prior, summary = self._read(shard, blocks=False)
+        prior = replace(prior, residual=prior.residual + prior.style[0, STRAY])
         seen, loadings = shard.rows.slot_item, prior.loadings
         curved_loadings = summary.curved_loadings[:, : loadings.shape[1]]
         mean = prior.mean + loadings @ (prior.factor_mean[0] + summary.slope @ loadings[seen])
@@ -213,18 +237,19 @@ class PersonalPosterior(Posterior):
         likelihood, total = self.likelihood, len(answers.users)
         theirs = answers if len(users) == total else answers.of_users(users)
         part = Shard.of(theirs, likelihood.side_bias)
-        if part.rows.level.max(initial=0) >= len(likelihood.bounds):
-            return None  # the first tie, or a new grade
+        if not likelihood.has_levels(part.rows.level):
+            return None  # the first tie or chance, or a new grade
         if (self.people.dense.size or likelihood.logistic) and part.rows.latent_slot.size:
             return None
         population = fold_in.with_new_items(self.population, len(answers.items))
         people = self.people.including(total, population)
         setting = around(part, None, None) if around else PLAIN
-        solve(people.with_factor_mean(people.factor_mean[users]), part, likelihood, setting=setting)
+        style = people.styles(np.arange(total))
+        style[users] = solve_with_styles(people.of(users), part, likelihood, setting)
+        people = people.of_people(people.factor_mean, style)
         shard = fold_in.spliced(self.shard, part, users, total)
-        after = PersonalPosterior(
-            population, likelihood, shard, self._own_people and people, self.learned
-        )
+        own = people if self._own_people or likelihood.style_spreads.size else None
+        after = PersonalPosterior(population, likelihood, shard, own, self.learned)
         after.people = people  # already padded
         return after
 
@@ -251,8 +276,8 @@ class PersonalPosterior(Posterior):
         part = Shard.of(answers.of_users(users), self.likelihood.side_bias)
         # A slice shares its sites with the shard, which is new.
         part = replace(part, sites=after.shard.take(slice(user, user + 1)).sites)
-        prior = people.with_factor_mean(people.factor_mean[users])
-        solve(prior, part, self.likelihood, setting=around(part, None, None) if around else PLAIN)
+        setting = around(part, None, None) if around else PLAIN
+        solve(people.of(users), part, self.likelihood, setting=setting)
         return moved_on
 
     def _pull(self, user: int, weight: float) -> Pull:
@@ -275,7 +300,7 @@ class PersonalPosterior(Posterior):
     def shared_arrays(self) -> Arrays:
         """All that belongs to no one person: the arrays of this posterior with nobody in it."""
         own = self._own_people or self.people
-        nobody = replace(own, factor_mean=own.factor_mean[:0], exposure=own.exposure[:0])
+        nobody = replace(own, **{name: getattr(own, name)[:0] for name in PERSONAL})
         learned = {f"learned.{name}": value for name, value in self.learned.items()}
         return {**self.to_arrays(False), **flatten(people=nobody), **learned}
 
@@ -303,7 +328,8 @@ def _check(people: People, likelihood: Likelihood, answers: Answers) -> None:
         and people.dense.shape in ((0, 0), (items, items))
         and (people.factor_mean.shape, people.exposure.shape) == ((users, rank), (users, kinds))
         and all(len(column) == len(answers.pairs) for column in vars(answers.pairs).values())
-        and pair_levels(answers.pairs).max(initial=0) < len(likelihood.bounds)
+        and (not people.style.size or people.style.shape == (users, len(ORDINARY)))
+        and likelihood.has_levels(pair_levels(answers.pairs))
     ):
         raise ValueError("the posterior's arrays do not match the answers")
 
@@ -329,7 +355,7 @@ def restored(answers: Answers, likelihood: Likelihood, sites: Sites | None) -> S
         shard = engine_shard(answers, likelihood.thresholds.size > 0)
         shard = replace(shard, sites=sites or shard.sites)
         size = shard.rows.first.shape
-        if shard.rows.level.max(initial=0) >= len(likelihood.bounds):
+        if not likelihood.has_levels(shard.rows.level):
             raise ValueError("the answers have grades that the likelihood lacks")
         if [part.shape for part in shard.sites] != [size, size, shard.users.shape]:
             raise ValueError("the sites do not match the answers")
@@ -346,7 +372,8 @@ def _condition(shard: Shard, prior: Prior, draws: Floats, random: np.random.Gene
     copies = np.flatnonzero(rows.latent_slot != THRESHOLD)
     first = np.concatenate([rows.first, slots + copies])
     second = np.concatenate([rows.second, rows.latent_slot[copies]])
-    conductance = np.concatenate([rows.count * shard.sites.precision, np.full(len(copies), 2.0)])
+    of_copies = np.full(len(copies), 2.0 * prior.style[0, CLARITY] ** 2)
+    conductance = np.concatenate([rows.count * shard.sites.precision, of_copies])
     threshold_ground = (rows.latent_slot == THRESHOLD) / prior.threshold_variance
     ground = np.concatenate([1.0 / prior.residual[rows.slot_item], threshold_ground])
     nodes = sparse.eye_array(len(ground), format="csr")

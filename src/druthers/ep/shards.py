@@ -45,7 +45,7 @@ class Shard:
     rows: Rows
     covariates: Floats
     situation: Floats  # this and the next are as in `Constraints`
-    copy_situation: Floats
+    of_copies: Floats
     sites: Sites
     space: Integers
     members: Any = None  # if any item is a line-up, as in `core.teams.LineUps`
@@ -61,20 +61,20 @@ class Shard:
         rows: Rows,
         covariates: Floats | None = None,
         situation: Floats | None = None,
-        copy_situation: Floats | None = None,
+        of_copies: Floats | None = None,
         sites: Sites | None = None,
     ) -> Self:
         users, size = len(rows.weight), len(rows.first)
         covariates = np.empty((size, 0)) if covariates is None else covariates
-        if situation is None or copy_situation is None:
-            situation, copy_situation = np.empty((size, 0)), np.empty((len(rows.latent_slot), 0))
+        if situation is None or of_copies is None:
+            situation, of_copies = np.empty((size, 0)), np.empty((len(rows.latent_slot), 0))
         sites = sites or Sites(np.zeros(size), np.zeros(size), np.full(users, 0.7))
         return cls(
             np.arange(users),
             rows,
             covariates,
             situation,
-            copy_situation,
+            of_copies,
             sites,
             choose_spaces(rows),
         )
@@ -102,7 +102,7 @@ class Shard:
             rows.weight[chosen],
         )  # fmt: skip
         sites = Sites(self.sites.precision[row], self.sites.shift[row], self.sites.damping[chosen])
-        around = self.covariates[row], self.situation[row], self.copy_situation[latent]
+        around = self.covariates[row], self.situation[row], self.of_copies[latent]
         return type(self)(
             self.users[chosen], taken, *around, sites, self.space[chosen], self.members
         )

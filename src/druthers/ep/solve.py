@@ -55,6 +55,7 @@ class Prior:
     #: (users of the shard, at most rank), or empty. Columns that are left out count as zero.
     factor_mean: Floats = field(default_factory=lambda: NO_MATRIX)
     threshold_variance: float = 1.0  # of the thresholds between a set's groups
+    style: Floats = field(default_factory=lambda: NO_MATRIX)  # (users of the shard, 4), or empty
 
     def times(self, vector: Floats) -> Floats:
         """Σ @ vector"""
@@ -80,10 +81,11 @@ class Prior:
             self.mean, mean_root, self.loadings, self.residual, self.dense
         )
 
-    def with_factor_mean(self, factor_mean: Floats) -> Self:
+    def of_people(self, factor_mean: Floats, style: Floats) -> Self:
         """The prior of one shard. Unlike `replace`, this does not pad the loadings again."""
         own = object.__new__(type(self))
-        vars(own).update(vars(self), factor_mean=factor_mean, _for_kernels=self._for_kernels)
+        vars(own).update(vars(self), factor_mean=factor_mean, style=style)
+        vars(own).update(_for_kernels=self._for_kernels)
         return own
 
     @cached_property
@@ -110,9 +112,13 @@ def padded(
     offset = shard.offsets(likelihood) if likelihood.effects.size else NOTHING
     if setting.offset.size:
         offset = offset + setting.offset if offset.size else setting.offset
+    in_context = (
+        likelihood.styles_in(shard.situation) if likelihood.context_styles.size else NO_MATRIX
+    )
     return layout.Prior(
         mean, loadings, residual, dense, factor_mean, likelihood.bounds, offset,
         setting.noise, setting.copy_noise, float(prior.threshold_variance),
+        prior.style, in_context, float(likelihood.chance_noise),
     )  # fmt: skip
 
 
@@ -158,7 +164,7 @@ def solve(
         cavity_mean=np.empty(size),
         cavity_variance=np.empty(size),
         force=np.empty(size),
-        copy_curvature=np.zeros(len(setting.copy_noise)),
+        copy_curvature=np.zeros(len(rows.latent_slot) if cavities else 0),
         information=np.zeros((items, items)) if information else NO_MATRIX,
         blocks=np.empty(block_start[-1]),
         block_start=block_start,

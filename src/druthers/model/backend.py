@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 import numpy as np
 
 from druthers.core.answers import Answers
-from druthers.core.arrays import Floats, gathered
+from druthers.core.arrays import NO_MATRIX, Floats, gathered
 from druthers.core.likelihoods import Likelihood
 from druthers.core.linalg import FEW_ITEMS
 from druthers.core.posterior import Arrays, Population, Posterior
@@ -38,12 +38,12 @@ class Held(Protocol):
     def sum(self, method: str, *arguments: Any) -> Floats: ...
 
 
-def _personal(state: ShardState, spread: "FactorSpread", usual: Floats) -> tuple[Floats, Floats]:
-    """The `factor_mean` and the `exposure` of these people."""
+def _personal(state: ShardState, spread: "FactorSpread", usual: Floats) -> tuple[Floats, ...]:
+    """The `PERSONAL` arrays of these people."""
     squares = np.where(state.has_answered()[:, None], np.square(state.tastes.mean), usual)
     means = np.zeros((len(squares), spread.population.loadings.shape[1]))
     means[:, : squares.shape[1]] = spread.factor_mean(state)
-    return means, np.column_stack([np.ones(len(squares)), squares])
+    return means, np.column_stack([np.ones(len(squares)), squares]), state.styles.values
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,11 @@ class Outcome:
     usual_squares: Floats
 
     def with_people(
-        self, shard: Shard | Callable[[], Shard], factor_mean: Floats, exposure: Floats
+        self,
+        shard: Shard | Callable[[], Shard],
+        factor_mean: Floats,
+        exposure: Floats,
+        style: Floats,
     ) -> PersonalPosterior:
         prior, doubt = self.spread.population, self.spread.doubt
         people = People(
@@ -69,12 +73,13 @@ class Outcome:
             threshold_variance=prior.threshold_variance,
             doubt=np.column_stack([doubt.mean, doubt.factors]),
             exposure=exposure,
+            style=style,
         )
         return PersonalPosterior(self.population, self.likelihood, shard, people, self.learned)
 
     def with_nobody(self, shard: Callable[[], Shard]) -> PersonalPosterior:
         rank, factors = self.spread.population.loadings.shape[1], len(self.usual_squares)
-        return self.with_people(shard, np.empty((0, rank)), np.empty((0, 1 + factors)))
+        return self.with_people(shard, np.empty((0, rank)), np.empty((0, 1 + factors)), NO_MATRIX)
 
 
 class Backend(ABC):

@@ -34,6 +34,11 @@ class Constants:
     leaning_width: float = 0.5
     relevance_width: float = 2.0
 
+    #: How people's, or contexts', factors on the tie width, the grades and the clarity vary.
+    style_variance: float = 0.03
+    stray_share: float = 0.02  # the least share of people who are unlike the rest
+    chance_variance: float = 0.25  # of the noise in a judge's chance
+
     #: In a conjoint study, the typical variance of a coefficient between people; and of a bend.
     worth_variance: float = 0.2
     bend_variance: float = 0.02
@@ -53,6 +58,7 @@ class Constants:
     form_memory: float = 0.03
     settling_time: float = 0.4  # likewise, of what holds a newcomer back
     newcomer_variance: float = 0.1
+    trend_variance: float = 9.0  # of the latest generation's lead over the first
 
 
 DEFAULTS = Constants()

@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from druthers.core.arrays import Floats, Integers, owners
+from druthers.core.arrays import Floats, Integers
 from druthers.core.posterior import Arrays, flatten, under, unflatten
 from druthers.core.situations import Standings, Worths
 from druthers.model.lines import squared
 from druthers.model.terms import Term, kinds
 from druthers.model.terms.census import key_of, places_in
-from druthers.model.terms.term import Learned, Members, indicators
+from druthers.model.terms.contexts import SlopeByContext
+from druthers.model.terms.term import Learned, indicators, members_of
 
 
 class Forecast(NamedTuple):
@@ -50,7 +51,7 @@ class Field(Standings):
     counted: Floats  # likewise: what people's own posterior already has of it
     new_variance: float  # of a new item's steady utility
     ends: Floats  # (2, items) the times of each one's first and last answers; or empty
-    side: Floats  # (1 + k,) the first side's advantage over all contexts
+    effects: Floats  # (covariates, 1 + k): the likelihood's, over all contexts
     #: In a conjoint study the above are of coefficients. This codes the items, and is their number.
     coded: tuple[Callable[[Integers], Floats], int] | None = None
 
@@ -68,12 +69,14 @@ class Field(Standings):
         counted = self._product(lines, self.counted)
         return np.pad(counted, ((0, 0), (0, self.steady.shape[1] - counted.shape[1])))
 
-    def forecast(self, lines: sparse.csr_array, situation: Floats, sided: Any = 0.0) -> Forecast:
+    def forecast(
+        self, lines: sparse.csr_array, situation: Floats, leads: Floats | None = None
+    ) -> Forecast:
         """`situation` is (queries, circumstances), or one line for all."""
-        count, line = lines.shape[0], owners(lines.indptr)
-        situation = np.broadcast_to(situation, (count, situation.shape[1]))[line]
-        side = 0.5 * np.broadcast_to(sided, count)[line] * lines.data
-        members = Members(lines.indices, situation, side)
+        count = lines.shape[0]
+        situation = np.broadcast_to(situation, (count, situation.shape[1]))
+        leads = np.zeros((count, len(self.effects))) if leads is None else leads
+        members = members_of(lines, situation, leads)
         sums = sparse.csr_array(
             (lines.data, np.arange(lines.nnz), lines.indptr), (count, lines.nnz)
         )
@@ -135,8 +138,8 @@ class Field(Standings):
     def _findings(self) -> Iterator[tuple[Any, ...]]:
         for fitted in self.terms:
             for kind, level, estimate, deviation in fitted.term.findings(fitted.learned):
-                if kind == "side":  # the term has only its departure from the overall one
-                    line = self.side + fitted.learned.table[level]
+                if isinstance(term := fitted.term, SlopeByContext):  # it has only the departure
+                    line = self.effects[term.lead] + fitted.learned.table[level] / term.unit
                     estimate, deviation = line[0], float(np.linalg.norm(line[1:]))
                 yield kind, fitted.term.column, level, float(estimate), deviation
 

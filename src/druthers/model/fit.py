@@ -25,6 +25,7 @@ from druthers.model.learner import Ascent, Learner, Pass
 from druthers.model.people import Plan, ShardState
 from druthers.model.posterior import Situated
 from druthers.model.start import warm_start
+from druthers.model.styles import StylePriors
 from druthers.model.tastes import Means, Tastes
 from druthers.model.tastes.covariance import Covariance
 from druthers.model.tastes.factors import Factors
@@ -51,11 +52,12 @@ def fit(
     with Threads(problem.threads) as threads:
         backend = _backend(problem, remote, tastes, plan, threads)
         each = partial(backend.map, ShardState.count)
-        census = Census(each, answers.circumstances, basis.size, summary.sided, summary.teams)
+        census = Census(each, answers.circumstances, basis.size, summary)
         terms = terms_for(census)
         if terms or summary.teams or not tastes.is_personal:  # else people's sums are all of θ
             list(backend.map(ShardState.adopt, terms))
-        learner = Learner(summary, basis, tastes, terms, constants)
+        styles = StylePriors(summary, census, tastes.factors > 0, constants)
+        learner = Learner(summary, basis, tastes, terms, styles, constants)
         ascent = Ascent(problem, learner, backend)
         start = warm_start(learner, problem.start.learned if problem.start else {})
         last = ascent.run(start or tastes.started(learner.start(), backend, ascent), ascent.left)
@@ -126,14 +128,12 @@ def _field(
         as_noise = point.broadcast.effects.as_noise[block.span.start]
         fitted.append(Fitted(block.term, learned, as_noise))
     met = {at: Met(*census.cells(at), census.questions(at)) for at in census.columns("context")}
-    side = np.zeros(table.shape[1])
-    if likelihood.side_bias:
-        side[: 1 + likelihood.effect_root.shape[1]] = (
-            likelihood.effects[-1],
-            *likelihood.effect_root[-1],
-        )
+    effects = np.column_stack([likelihood.effects, likelihood.effect_root])
+    effects = np.pad(effects, ((0, 0), (0, table.shape[1] - effects.shape[1])))
     new_variance = float(point.steady.given(np.zeros(items)).variance().mean())
-    return Field(tuple(fitted), met, table[:items].copy(), levels, new_variance, census.ends, side)
+    return Field(
+        tuple(fitted), met, table[:items].copy(), levels, new_variance, census.ends, effects
+    )
 
 
 def _notes(
@@ -147,6 +147,12 @@ def _notes(
     for column, own in enumerate(census.circumstances):
         if all(term.column != column for term in terms):
             notes.append(_IDLE[own.role].format(name=own.name))
+        ends = zip(census.written_era, census.era, strict=True) if own.role == "time" else ()
+        for written, counted in (map(own.written, each) for each in ends if each[0] != each[1]):
+            notes.append(
+                f"A few answers have a {own.name} far from all others, as far as {written}. "
+                f"In case that is a slip, they count as if at {counted}."
+            )
     return tuple(notes)
 
 

@@ -23,6 +23,7 @@ from druthers.model.priors import Given
 from druthers.model.scales import Scales
 from druthers.model.shared import Block, Itemwise
 from druthers.model.solvers import Dense, Joined, Sparse
+from druthers.model.styles import StylePriors
 from druthers.model.tastes import Assessed, Tastes
 from druthers.model.term_scales import Climb, climbed, first_scales, scales_of, strayed
 from druthers.model.terms import Term
@@ -85,15 +86,16 @@ class Learner:
         basis: Basis,
         tastes: Tastes,
         terms: tuple[Term, ...],
+        styles: StylePriors,
         constants: Constants,
     ) -> None:
         self.summary, self.basis, self.tastes, self.terms = summary, basis, tastes, terms
-        self.constants, self.scales = constants, Scales(summary, constants)
+        self.constants, self.scales, self.styles = constants, Scales(summary, constants), styles
         edges = starts(np.array([basis.size, *(term.size for term in terms)])).tolist()
         self.spans, self.size = [slice(*ends) for ends in pairwise(edges)], edges[-1]
 
     def start(self) -> Parameters:
-        start = self.scales.start() | self.basis.start() | self.tastes.start()
+        start = self.scales.start() | self.styles.start() | self.basis.start() | self.tastes.start()
         for term in self.terms:
             start |= first_scales(term)
         first = (term.first_effects for term in self.terms)
@@ -123,8 +125,9 @@ class Learner:
         spread = self.tastes.at(x, scale, steady, scale**2 * float(np.exp(x["threshold_variance"])))
         # People's whole G is over their slots, so those must be items.
         is_whole = self.tastes.factors > 0 and items <= FEW_ITEMS and not self.summary.teams
-        likelihood = self.scales.likelihood(x, scale)
-        broadcast = Broadcast(spread, likelihood, effects, is_whole, self.tastes.effort)
+        likelihood = self.styles.added_to(self.scales.likelihood(x, scale), x, spread)
+        effort = self.tastes.effort
+        broadcast = Broadcast(spread, likelihood, effects, is_whole, effort, x["common_step"])
         return Point(x, scale, steady, Joined([steady, *priors], self.spans), broadcast)
 
     def assess(self, point: Point, totals: Totals, backend: Backend) -> tuple[Assessment, Shared]:
@@ -165,7 +168,11 @@ class Learner:
         log_volume = itemwise.log_volume(steady) - (lines.log_volume if lines else 0.0)
         log_cost = said.log_cost + shared.log_cost + 0.5 * float(pull @ point.mean + log_volume)
         evidence = totals.log_evidence - log_cost - self.scales.log_cost(x, totals)
-        return Assessment(evidence, directions | said.directions, assigned | said.assigned), shared
+        of_styles = self.styles.assess(x, totals.styles, totals.responses)
+        directions |= said.directions | of_styles.directions
+        assigned |= said.assigned | of_styles.assigned
+        evidence += of_styles.log_evidence
+        return Assessment(evidence, directions, assigned, of_styles.other_promise), shared
 
     def following(self, before: Pass, x: Parameters) -> Parameters:
         """With θ moved as the change in the terms' scales since that pass would move it.

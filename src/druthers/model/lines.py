@@ -15,7 +15,7 @@ from scipy import sparse
 from druthers.core.arrays import Floats, Integers, owners
 from druthers.core.likelihoods import TIE_LEVEL
 from druthers.ep import THRESHOLD, Setting, Shard
-from druthers.model.terms.term import Members, indicators
+from druthers.model.terms.term import indicators, members_of
 
 
 def sums_by(group: Integers, size: int, values: Floats | float = 1.0) -> sparse.csr_array:
@@ -45,9 +45,7 @@ class Units(NamedTuple):
 
 
 class Lines:
-    def __init__(
-        self, shard: Shard, items: int, sided: bool, makeup: Floats | sparse.csr_array | None
-    ) -> None:
+    def __init__(self, shard: Shard, items: int, makeup: Floats | sparse.csr_array | None) -> None:
         """`makeup` is (slots, items), unless each slot is just its item."""
         rows, self._items, self._latents = shard.rows, items, len(shard.rows.latent_slot)
         owner, slots = owners(rows.row_start), np.diff(rows.slot_start)
@@ -89,13 +87,13 @@ class Lines:
         self.inflation = size / np.maximum(size - 1.0, 1.0)
         #: (members,) what a unit of its variance adds to its line's.
         self.square = self.value**2 * (self.inflation[self.line] if is_centred else 1.0)
-        #: (lines,) 1 if its winner was shown first, and -1 if second.
-        self.side = shard.covariates[row, -1] if sided else np.zeros(len(row))
-        self.situation = np.vstack([shard.situation[self.pairs], shard.copy_situation[self.copies]])
+        situation, leads = np.hsplit(shard.of_copies[self.copies], [shard.situation.shape[1]])
+        self.situation = np.vstack([shard.situation[self.pairs], situation])
+        #: (lines, covariates), as they favour its winner.
+        self.leads = np.vstack([shard.covariates[self.pairs], leads])
         self.of_items = members
         self.usual_noise = np.where(self.question < 0, 1.0, 0.5)
-        side = 0.5 * self.side[self.line] * self.value
-        self.members = Members(members.indices, self.situation[self.line], side)
+        self.members = members_of(members, self.situation, self.leads)
 
     def _rows(
         self, shard: Shard, is_pair: np.ndarray

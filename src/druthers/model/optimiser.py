@@ -73,6 +73,7 @@ class Assessment:
     log_evidence: float
     directions: Directions
     assigned: Parameters  # new values for those that are worked out, not climbed
+    other_promise: float = 0.0  # of the steps that styles take by themselves
 
     @cached_property
     def promises(self) -> dict[str, float]:
@@ -84,7 +85,7 @@ class Assessment:
     @cached_property
     def promise(self) -> float:
         """Their sum; NaN if the pass broke down."""
-        gain = sum(self.promises.values())
+        gain = sum(self.promises.values()) + self.other_promise
         return gain if math.isfinite(gain + self.log_evidence) else np.nan
 
 
@@ -154,4 +155,5 @@ def has_converged(found: Assessment, tolerance: float, site_change: float) -> bo
     steps = (own.step for own in found.directions.values())
     if not (np.isfinite(found.promise) and site_change < 50.0 * tolerance):
         return False
-    return found.promise < tolerance or all((np.abs(own) < _NO_STEP).all() for own in steps)
+    is_still = found.other_promise < tolerance and all((abs(own) < _NO_STEP).all() for own in steps)
+    return found.promise < tolerance or is_still

@@ -14,14 +14,16 @@ from druthers.core.coding import Coding
 from druthers.core.likelihoods import Likelihood
 from druthers.core.profiles import Profiles
 from druthers.ep import PLAIN, READ_ONLY, THRESHOLD, Effort, Shard, Sites, Summary, padded, solve
-from druthers.ep.compiled.responses import Responses, add_responses
+from druthers.ep.compiled.responses import Responses
 from druthers.ep.compiled.sums import Tastes
 from druthers.ep.posterior import engine_shard
 from druthers.ep.shards import ALONE, PAIR_SPACE
+from druthers.ep.styles import responses_of
 from druthers.ep.threads import Threads
 from druthers.model.curvature import Curvature, Stars
 from druthers.model.exchange import Effects, Exchange
 from druthers.model.lines import Lines
+from druthers.model.styles import OwnStyles
 from druthers.model.tastes import SETTLED
 from druthers.model.tastes.nobody import by_question
 from druthers.model.terms import Term
@@ -57,6 +59,7 @@ class Broadcast:
     effects: Effects
     information: bool  # whether to add up every user's whole G
     effort: Effort
+    common_step: Floats  # as in `StyleSums`
 
 
 class Totals(NamedTuple):
@@ -68,6 +71,7 @@ class Totals(NamedTuple):
     tastes: Any  # from `Spread.sums`
     lines: Any  # `LineSums`; or 0, if θ is just μ and people's own sums are of that
     responses: Responses
+    styles: Any  # `styles.OfPeople`; or 0, if people have none
     #: Repeats of an answer, and rows far beyond a person's items, tell little of the population.
     telling_rows: float
     site_change: float  # Σ of each user's excess over `SETTLED`
@@ -90,6 +94,7 @@ class ShardState:
             self.makeup = shard.members[shard.rows.slot_item]
         self.engine = shard if self.makeup is None else shard.with_slots_apart()
         self.tastes = Tastes(*np.zeros((2, len(shard.users), plan.factors)))
+        self.styles = OwnStyles(shard.rows, plan.factors > 0)
         self._exchange: Exchange | None = None
         slots = np.diff(shard.rows.slot_start)
         telling = np.minimum(np.diff(shard.rows.row_start), _ROWS_A_SLOT * slots)
@@ -100,7 +105,7 @@ class ShardState:
 
     @cached_property
     def lines(self) -> Lines:
-        return Lines(self.shard, self._plan.items, self._plan.sided, self.makeup)
+        return Lines(self.shard, self._plan.items, self.makeup)
 
     def count(self, tally: Callable[..., Any], *arguments: object) -> Any:
         return tally(self.lines, *arguments)
@@ -142,15 +147,10 @@ class ShardState:
     def read(self, broadcast: Broadcast) -> Summary:
         return solve(broadcast.spread.prior(self), self.engine, broadcast.likelihood, READ_ONLY)
 
-    def _responses(self, prior: Any, summary: Summary) -> Responses:
-        covariates = self.shard.covariates
-        responses = Responses.zeros(max(len(prior.bounds) - 2, 0), covariates.shape[1])
-        add_responses(self.engine.rows, prior, summary, covariates, responses)
-        return responses
-
     @np.errstate(all="ignore")  # the ascent checks the result
     def totals(self, broadcast: Broadcast) -> Totals:
         shard, spread, likelihood = self.engine, broadcast.spread, broadcast.likelihood
+        self.styles.advance(likelihood, broadcast.common_step)
         exchange, own = self._exchange, spread.prior(self)
         setting = (
             exchange.down(broadcast.effects, shard, own.threshold_variance) if exchange else PLAIN
@@ -163,13 +163,16 @@ class ShardState:
         if exchange:
             taste = NOTHING if self.makeup is None else spread.variance()
             of_lines = exchange.up(broadcast.effects, shard, summary, taste)
+        responses, of_people = responses_of(shard, prior, summary, likelihood)
+        styles = self.styles.assess(likelihood, summary, of_people)
         return Totals(
             float(weight @ summary.log_evidence),
             float(weight @ summary.threshold_slope),
             summary.information,
             spread.sums(self, prior, summary),
             of_lines or 0.0,
-            self._responses(prior, summary),
+            responses,
+            styles or 0.0,
             self._telling_rows,
             float(weight @ (summary.change - SETTLED).clip(0.0)),
             self._latent_thresholds,
@@ -187,7 +190,8 @@ class ShardState:
             slope = self._exchange.slope(summary)
         else:
             slope = np.sqrt(shard.rows.weight) @ self._by_item(summary.slope)
-        return np.append(self._responses(prior, summary).effect_slope, slope)
+        responses = responses_of(shard, prior, summary, broadcast.likelihood)[0]
+        return np.append(responses.effect_slope, slope)
 
     def _by_item(self, slope: Floats) -> sparse.csr_array:
         rows, makeup = self.engine.rows, self.makeup
@@ -222,5 +226,6 @@ class ShardState:
         for state in (self.shard.sites.precision, self.shard.sites.shift, *self.tastes):
             state[:] = 0.0
         self.shard.sites.damping[:] = 0.5
+        self.styles = OwnStyles(self.shard.rows, self._plan.factors > 0)
         if self._exchange:
             self._exchange.forget()

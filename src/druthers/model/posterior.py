@@ -30,6 +30,8 @@ class Situated(Posterior):
         """Queries that name no situation are in this one, which is (1, circumstances)."""
         self._steady, self._situation = steady, situation
         self.likelihood, self.learned = steady.likelihood, steady.learned
+        if not np.isnan(situation).all():
+            self.likelihood = self.likelihood.within(situation)
         self.standings = replace(field, coded=steady.coded and (steady.coded, steady.items))
 
     @classmethod
@@ -85,6 +87,9 @@ class Situated(Posterior):
     def _are_strangers(self, users: Any) -> Any:
         return (users == NEW_PERSON) | (not self._steady.has_tastes)
 
+    def styles(self, users: Integers) -> Floats:
+        return self._steady.styles(users)
+
     def utilities(self, user: int, items: Integers) -> tuple[Floats, Floats]:
         if self._are_strangers(user):
             return self.population.utilities(items)
@@ -139,7 +144,7 @@ class Situated(Posterior):
             counted = field.already_counted(lines)
             mean, variance = mean - counted[:, 0], variance - is_new * squares(counted[:, 1:])
         situation = pairs.situation if pairs.situation.shape[1] else self._situation
-        found = field.forecast(lines, situation, pairs.sided)
+        found = field.forecast(lines, situation, self.likelihood.leads(pairs))
         root = found.table[:, 1:]
         # A known person's own posterior has the rest: what they say of an item's level is theirs.
         if field.counted.shape[1] > 1:
@@ -169,8 +174,8 @@ class Situated(Posterior):
     def _setting(self, shard: Shard, makeup: Floats | None, lift: Floats | None) -> Setting:
         """A `Surroundings`."""
         field = replace(self.standings, coded=None)
-        lines = Lines(shard, len(field.steady), self.likelihood.side_bias, makeup)
-        found = field.forecast(lines.of_items, lines.situation, lines.side)
+        lines = Lines(shard, len(field.steady), makeup)
+        found = field.forecast(lines.of_items, lines.situation, lines.leads)
         shift, usual = found.table - field.already_counted(lines.of_items), lines.usual_noise
         noise = found.noise - np.minimum(found.noise_explained, MOST_SHARED_NOISE * usual)
         offset = shift[:, 0] if lift is None else shift[:, 0] + lines.of_items @ lift

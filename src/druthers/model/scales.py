@@ -14,6 +14,7 @@ from druthers.model.optimiser import Directions, Parameters, under_prior
 from druthers.model.people import Totals
 
 _SITE_LAG = 0.1
+_LEAST_NOISE = 0.05**2  # of a chance; about the width of its steps
 _Terms = tuple[Floats | float, Floats | float, float, float]
 
 
@@ -25,8 +26,9 @@ class Scales:
         return {
             "scale": np.zeros(()),
             "gaps": np.full(self.summary.thresholds, np.log(self.constants.threshold_gap)),
-            "effects": np.zeros(len(self.summary.lead_squares)),
+            "effects": np.zeros(len(self.summary.lead_size)),
             "threshold_variance": np.zeros(()),
+            "chance_noise": np.log(np.array(self.constants.chance_variance)),
         }
 
     def likelihood(self, x: Parameters, scale: float) -> Likelihood:
@@ -34,6 +36,8 @@ class Scales:
             thresholds=scale * np.cumsum(np.exp(x["gaps"])),
             effects=scale * x["effects"] / self.summary.lead_size,
             side_bias=self.summary.sided,
+            usual_side=self.summary.usual_side,
+            chance_noise=self.summary.chances * float(_LEAST_NOISE + np.exp(x["chance_noise"])),
         )
 
     def log_cost(self, x: Parameters, totals: Totals) -> float:
@@ -67,6 +71,11 @@ class Scales:
             slope, curvature = responses.effect_slope * unit, responses.effect_curvature * unit**2
             terms["effects"] = slope, curvature, 0.0, vague
             of_scale += float(slope @ x["effects"])
+        if self.summary.chances:
+            unit = -0.5 / (1.0 + _LEAST_NOISE * np.exp(-x["chance_noise"]))  # ∂ log clarity
+            slope, curvature = responses.of_chances * [unit, unit**2]
+            typical = np.log(constants.chance_variance)
+            terms["chance_noise"] = slope, curvature + abs(slope), typical, vague
         if scale_slope is not None:
             # A larger scale is only less noise, which can gain no more than the rows' precision.
             of_scale = min(of_scale + scale_slope, responses.precision[0])

@@ -13,8 +13,9 @@ from druthers.analysis.questions.sorter import Sorter
 from druthers.api.solve import fitted
 from druthers.core.answers import Pairs
 from druthers.core.errors import FitError, JudgeError
+from druthers.core.likelihoods import chance_outcomes
 from druthers.core.wording import counted, quoted, some
-from druthers.data.layouts.chances import WORDS, grades_of
+from druthers.data.layouts.chances import WORDS, are_votes
 from druthers.data.sides import with_trusted_sides
 from druthers.sorting.answers_file import Answer
 from druthers.sorting.calls import Calls, Unanswered
@@ -107,8 +108,8 @@ class Loop:
         """Fits all the answers, which the sorter then goes on from."""
         self._fit_at, self._sorter.wants_fit = len(self._answers) + self._between_fits(), False
         a, b, chance = np.array(self._answers).T
-        grades = grades_of(chance)
-        pairs = Pairs.of(0, a, b, grades, 1, (np.abs(grades) != 1).any(), sided=True)
+        grades = np.sign(chance - 0.5) if are_votes(chance) else chance_outcomes(chance)
+        pairs = Pairs.of(0, a, b, grades, 1, are_votes(chance) and not grades.all(), sided=True)
         answers = replace(self._start.answers, users=pd.Index([""]), weight=np.ones(1), pairs=pairs)
         inputs = self._start.inputs(with_trusted_sides(answers)[0])
         with suppress(FitError):  # the sorter's own beliefs serve until the next
@@ -121,9 +122,7 @@ class Loop:
         self._in_a_row = 0
         self._grades_are_fine |= answer.chance not in (0.0, 0.5, 1.0)
         beside = [0.25] * self._grades_are_fine  # beside chances, a plain win is the top grade
-        self._sorter.learn(
-            answer.a, answer.b, int(grades_of(np.array([answer.chance, *beside]))[0])
-        )
+        self._sorter.learn(answer.a, answer.b, int(np.sign(answer.chance - 0.5)))
 
     def _give_up(self, pair: Unanswered) -> JudgeError | None:
         """An item that the judge refuses or skips is set aside, so as not to hold up the rest."""

@@ -23,7 +23,7 @@ from druthers.model.posterior import Situated
 from druthers.model.tastes.nobody import SharedPosterior
 from druthers.model.terms.census import Cells, level_of
 from druthers.model.terms.clusters import ByCluster
-from druthers.model.terms.contexts import ByContext, Sharpness, SideByContext
+from druthers.model.terms.contexts import ByContext, Sharpness, SlopeByContext
 from druthers.model.terms.term import Learned, Term
 from druthers.model.terms.time import Newcomers, Paths
 
@@ -49,7 +49,7 @@ def migrated(arrays: Arrays, answers: Answers) -> Posterior:
         steady[:, :1],
         unit**2 * float(np.exp(old["log_scales.steady"]).sum()),
         np.array([old["first"], old["last"]]),
-        effects[-1] if likelihood.side_bias else 0.0 * steady[0],
+        effects,
     )
     people: Posterior = SharedPosterior(Population.of_one_kind(steady[:, 0]), likelihood)
     if departures := under("departures", arrays):
@@ -79,7 +79,7 @@ def _terms(old: Arrays, answers: Answers, met: dict[int, Met]) -> Iterator[Fitte
         none = np.zeros_like(shares)  # the overall board had a sharpness of exactly 1
         yield fitted(Sharpness(column, none, none), [f"sharpness{column}"], 1.0)
         if f"tables.side{column}" in old:
-            yield fitted(SideByContext(column, shares), [f"side{column}"])
+            yield fitted(SlopeByContext(column, shares, -1, 1.0), [f"side{column}"])
     for column in columns_of(circumstances, "time") if "tables.drift" in old else ():
         paths = Paths(
             column,

@@ -110,10 +110,11 @@ class Record:
             options = replace(options, has_teams=self.answers.has_teams)
         if any(own.role == "time" and not own.is_date for own in self.answers.circumstances):
             options = replace(options, dates="numbers")
-        has_grades = self.fit.posterior.likelihood.thresholds.size > 1 and not options.outcomes
+        likelihood = self.fit.posterior.likelihood
         return replace(
             options,
-            has_grades=has_grades,
+            has_chances=likelihood.chance_noise > 0.0,
+            has_grades=likelihood.thresholds.size > 1 and not options.outcomes,
             known=known,
             adds_levels=adds_levels,
             is_of_items=not known,

@@ -65,6 +65,9 @@ class _OfLineUps(Posterior):
     def differences(self, users: Integers, a: Integers, b: Integers) -> tuple[Floats, Floats]:
         return self.leads(Pairs.of(users, a, b))
 
+    def styles(self, users: Integers) -> Floats:
+        return self._whole.styles(users)
+
     def utilities(self, user: int, items: Integers) -> tuple[Floats, Floats]:
         raise TypeError("line-ups have only leads")
 

@@ -10,7 +10,7 @@ from druthers.analysis.evaluation.implied import as_pairs, scorable
 from druthers.core.answers import Pairs, Sets
 from druthers.core.arrays import Floats
 from druthers.core.errors import InputError
-from druthers.core.likelihoods import pair_levels
+from druthers.core.likelihoods import TIE, pair_levels
 from druthers.core.posterior import Posterior
 
 _BINS = 10
@@ -109,8 +109,8 @@ def _nats(chances: Floats) -> Floats:
 def _grade_chances(posterior: Posterior, pairs: Pairs) -> Floats:
     """The chance of each answer's exact grade. One beyond the model's counts as its highest."""
     likelihood = posterior.likelihood
-    mean, variance = posterior.leads(pairs)
-    low, high = likelihood.bounds[np.minimum(pair_levels(pairs), len(likelihood.bounds) - 1)].T
+    mean, variance, factors = posterior.felt(pairs)
+    low, high = likelihood.bounds_of(pair_levels(pairs).clip(0, likelihood.top_level), factors)
     mean = np.where(pairs.outcome < 0, -mean, mean)
     # Mirrored into the left tail, a small chance keeps its digits.
     mirror = np.where(mean > high, -1.0, 1.0)
@@ -120,14 +120,9 @@ def _grade_chances(posterior: Posterior, pairs: Pairs) -> Floats:
 
 def outcome_chances(posterior: Posterior, pairs: Pairs) -> Floats:
     """(3, questions): `a`, tie and `b`. A question that offered no tie is a forced choice."""
-    likelihood = posterior.likelihood
-    mean, variance = posterior.leads(pairs)
-    chances = np.zeros((3, len(pairs)))
-    offered = pairs.offers_tie | (pairs.outcome == 0)
-    chances[:, offered] = likelihood.chances(mean[offered], variance[offered])
-    chances[0, ~offered] = likelihood.exceeds(mean[~offered], variance[~offered])
-    chances[2, ~offered] = likelihood.exceeds(-mean[~offered], variance[~offered])
-    return chances
+    mean, variance, factors = posterior.felt(pairs)
+    tie = factors[:, TIE] * (pairs.offers_tie | (pairs.outcome == 0))
+    return np.array(posterior.likelihood.chances(mean, variance, tie))
 
 
 def _calibration(confidence: Floats, right: Floats, count: Floats) -> pd.DataFrame:

@@ -27,7 +27,7 @@ class Respondents:
     @classmethod
     def of(cls, answers: Answers, likelihood: Likelihood, unit: float) -> Self:
         """Ties and grades that the likelihood lacks are left out, or count as its strongest win."""
-        pairs, grades = answers.pairs, len(likelihood.thresholds)
+        pairs, grades = answers.pairs.chances_as_votes(), len(likelihood.thresholds)
         if grades:
             pairs = replace(pairs, outcome=pairs.outcome.clip(-grades, grades))
         else:

@@ -1,14 +1,13 @@
 """`a,b,chance_of_a`: how likely a judge thinks it that `a` is the better, as `sort` writes it.
 
-A chance becomes a fine grade, whose thresholds are learned. So it counts for as much as this
-judge's chances turn out to be worth, whether the judge is timid or too sure of itself.
+A chance measures the lead on the scale of votes, and the noise of that measurement is learned.
 """
 
 import numpy as np
-from scipy.special import logit
 
 from druthers.core.answers import GRADES
 from druthers.core.arrays import Floats
+from druthers.core.likelihoods import chance_outcomes
 from druthers.core.wording import quoted
 from druthers.data.layouts.codes import EMPTY, SKIPS, decode
 from druthers.data.layouts.common import Layout
@@ -17,20 +16,14 @@ from druthers.data.numbers import checked_numbers
 from druthers.data.options import ReadOptions
 from druthers.data.table import Table
 
-# The grades are 0.075 wide in log-odds near an even chance, and widen in proportion further out.
-_KNEE, _STEPS, _TOP_GRADE = 0.3, 4.0, 18
 #: The chance for which each word stands.
 CHANCES = {word: (grade + 1) / 2 for word, grade in GRADES.items()}
 WORDS = {chance: word for word, chance in CHANCES.items()}
 
 
-def grades_of(chances: Floats) -> Floats:
-    """Only an even chance is a tie. If all others are 0 or 1, they are plain wins."""
-    side = np.sign(chances - 0.5)
-    if np.isin(chances, list(CHANCES.values())).all():
-        return np.asarray(side)
-    steps = np.ceil(_STEPS * np.arcsinh(np.abs(logit(chances)) / _KNEE))
-    return np.asarray(side * np.minimum(steps, _TOP_GRADE))
+def are_votes(chances: Floats) -> bool:
+    """If all are 0, ½ or 1, they stand for plain wins and ties."""
+    return bool(np.isin(chances, list(CHANCES.values())).all())
 
 
 def read_chances(table: Table) -> Floats:
@@ -50,8 +43,12 @@ def read_chances(table: Table) -> Floats:
 def read(table: Table, options: ReadOptions, notes: list[str]) -> Table:
     grades = read_chances(table)
     answered = np.isfinite(grades)
-    grades[answered] = grades_of(grades[answered])
-    return with_grades(table, grades, notes)
+    is_measured = answered & ~table.column("chance").empty()  # else it is a plain vote
+    is_measured &= options.has_chances or not are_votes(grades[answered])
+    measured = chance_outcomes(grades[is_measured])
+    grades[answered] = np.sign(grades[answered] - 0.5)
+    grades[is_measured] = measured
+    return with_grades(table.with_numbers(is_chance=is_measured), grades, notes)
 
 
 LAYOUT = Layout(

@@ -6,7 +6,7 @@ from druthers.core.arrays import Floats, Integers
 from druthers.ep.compiled.dense import add_row, dot_rows, set_row
 from druthers.ep.compiled.jit import lean, lean_kernel
 from druthers.ep.compiled.layout import Prior, Rows, Summary
-from druthers.ep.compiled.local import prior_mean, wants_block
+from druthers.ep.compiled.local import prior_mean, prior_residual, wants_block
 
 
 @lean
@@ -27,14 +27,15 @@ def _difference(
     set_row(gap, 0, 1.0, prior.loadings, a)
     add_row(gap, 0, -1.0, prior.loadings, b)
     mean = prior_mean(prior, user, a) - prior_mean(prior, user, b)
-    variance = dot_rows(gap, 0, gap, 0) + prior.residual[a] + prior.residual[b]
+    variance = prior_residual(prior, user, a) + prior_residual(prior, user, b)
+    variance += dot_rows(gap, 0, gap, 0)
     variance += dot_rows(doubt, a, exposure, user) + dot_rows(doubt, b, exposure, user)
     if prior.dense.size:
         variance += prior.dense[a, a] + prior.dense[b, b] - 2.0 * prior.dense[a, b]
     # Σb = F·gap + r. Line 0 of `own` is r and line 1 is Gr.
     for i in range(slots):
         item = rows.slot_item[start + i]
-        own[0, i], own[1, i] = prior.residual[item] * ((item == a) - (item == b)), 0.0
+        own[0, i], own[1, i] = prior_residual(prior, user, item) * ((item == a) - (item == b)), 0.0
         if prior.dense.size:
             own[0, i] += prior.dense[a, item] - prior.dense[b, item]
     for i in range(slots):

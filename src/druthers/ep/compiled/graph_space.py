@@ -25,9 +25,9 @@ from druthers.ep.compiled.inverse import invert
 from druthers.ep.compiled.jit import inlined, kernel, lean, routine
 from druthers.ep.compiled.lanes import difference, lane_sum, load, multiply_add, splat, store, times
 from druthers.ep.compiled.layout import LANES, THRESHOLD, Effort, Prior, Rows, Sites, Summary
-from druthers.ep.compiled.local import prior_mean, wants_block, write_curvature
+from druthers.ep.compiled.local import prior_mean, prior_residual, wants_block, write_curvature
 from druthers.ep.compiled.network import Network, analyse, elimination_order, factorise, solve
-from druthers.ep.compiled.sites import update_in_parallel
+from druthers.ep.compiled.sites import own_noise, update_in_parallel
 
 
 class _Graph(NamedTuple):
@@ -43,8 +43,10 @@ class _Graph(NamedTuple):
 
 
 @inlined
-def _copy_noise(prior: Prior, latent: int) -> float:
-    return float(prior.copy_noise[latent]) if prior.copy_noise.size else 0.5
+def _copy_noise(prior: Prior, user: int, latent: int) -> float:
+    """As `pair_noise`."""
+    noise = prior.copy_noise[latent] if prior.copy_noise.size else 0.5
+    return float(noise + (own_noise(prior, user, 0) - 1.0) * min(noise, 0.5))
 
 
 @routine
@@ -86,7 +88,7 @@ def _build(rows: Rows, prior: Prior, user: int) -> tuple[_Graph, Network]:
         copy_edge[local - slots] = -1
         if node_of[local] >= slots and rows.latent_slot[latent + local - slots] != THRESHOLD:
             first[edges], second[edges] = node_of[local], rows.latent_slot[latent + local - slots]
-            noise = _copy_noise(prior, latent + local - slots)
+            noise = _copy_noise(prior, user, latent + local - slots)
             log_determinant, product = add_log(log_determinant, product, noise)
             conductance[edges], copy_edge[local - slots] = 1.0 / noise, edges
             edges += 1
@@ -102,12 +104,12 @@ def _build(rows: Rows, prior: Prior, user: int) -> tuple[_Graph, Network]:
         if source == THRESHOLD:
             ground[node] = prior.threshold_variance
         elif local >= slots and node_of[local] < slots:
-            ground[node] += _copy_noise(prior, latent + local - slots)
+            ground[node] += _copy_noise(prior, user, latent + local - slots)
         else:
             item = rows.slot_item[slot + source]
             mean[node] = prior_mean(prior, user, item)
             set_row(loadings, node, 1.0, prior.loadings, item)
-            ground[node] = prior.residual[item] if local < slots else 0.0
+            ground[node] = prior_residual(prior, user, item) if local < slots else 0.0
     for node in range(nodes):
         if ground[node]:
             log_determinant, product = add_log(log_determinant, product, ground[node])

@@ -19,7 +19,13 @@ from druthers.ep.compiled.inverse import invert
 from druthers.ep.compiled.jit import inlined, lean_kernel
 from druthers.ep.compiled.lanes import view
 from druthers.ep.compiled.layout import Effort, Prior, Rows, Sites, Summary
-from druthers.ep.compiled.local import longest, matrices, prior_mean, write_curvature
+from druthers.ep.compiled.local import (
+    longest,
+    matrices,
+    prior_mean,
+    prior_residual,
+    write_curvature,
+)
 from druthers.ep.compiled.sites import update_in_parallel
 
 # Lines of the `vectors` workspace.
@@ -77,7 +83,7 @@ def _solve(
         for i in range(slots):
             item = rows.slot_item[slot + i]
             vectors[_PRIOR_MEAN, i] = prior_mean(prior, user, item)
-            precision[i, i] += prior.residual[item]
+            precision[i, i] += prior_residual(prior, user, item)
             if prior.dense.size:
                 for j in range(slots):
                     precision[i, j] += prior.dense[item, rows.slot_item[slot + j]]

@@ -14,6 +14,8 @@ from druthers.core.arrays import Floats, Integers
 
 #: `latent_slot` of a threshold, which is no item's copy.
 THRESHOLD = -1
+#: As in `core.likelihoods`.
+TIE, STRETCH, CLARITY, STRAY = range(4)
 #: Doubles in one register. Matrices are padded to a multiple of this width.
 LANES = 4
 
@@ -54,6 +56,9 @@ class Prior(NamedTuple):
     noise: Floats  # (rows,) the variance of a pair's; empty for 1
     copy_noise: Floats  # (latents,) of a copy's; empty for ½
     threshold_variance: float
+    style: Floats  # (users, 4), or empty if all are ordinary
+    context_style: Floats  # (rows, 2), or empty
+    chance_noise: float
 
 
 class Effort(NamedTuple):

@@ -6,7 +6,7 @@ from druthers.core.arrays import Floats, Integers
 from druthers.ep.compiled.dense import dot_rows
 from druthers.ep.compiled.jit import inlined, lean
 from druthers.ep.compiled.lanes import load, store, view
-from druthers.ep.compiled.layout import LANES, Prior, Rows, Summary
+from druthers.ep.compiled.layout import LANES, STRAY, Prior, Rows, Summary
 
 
 @inlined
@@ -14,6 +14,11 @@ def prior_mean(prior: Prior, user: int, item: int) -> float:
     if prior.factor_mean.size:
         return float(prior.mean[item] + dot_rows(prior.loadings, item, prior.factor_mean, user))
     return float(prior.mean[item])
+
+
+@inlined
+def prior_residual(prior: Prior, user: int, item: int) -> float:
+    return float(prior.residual[item] + (prior.style[user, STRAY] if prior.style.size else 0.0))
 
 
 @inlined

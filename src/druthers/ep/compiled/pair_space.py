@@ -20,7 +20,14 @@ from druthers.ep.compiled.inverse import invert
 from druthers.ep.compiled.jit import inlined, lean_kernel
 from druthers.ep.compiled.lanes import view
 from druthers.ep.compiled.layout import Effort, Prior, Rows, Sites, Summary
-from druthers.ep.compiled.local import longest, matrices, prior_mean, wants_block, write_curvature
+from druthers.ep.compiled.local import (
+    longest,
+    matrices,
+    prior_mean,
+    prior_residual,
+    wants_block,
+    write_curvature,
+)
 from druthers.ep.compiled.panels import PANEL, add_updates, catch_up, fill_upper_tiles, take_rows
 from druthers.ep.compiled.sites import MIN_PRECISION, pair_noise, tilt_row
 
@@ -41,8 +48,8 @@ def _add_residual(rows: Rows, prior: Prior, user: int, covariance: Floats, by_sl
             for j in range(by_slot.shape[0]):
                 item = rows.slot_item[slot + j]
                 by_slot[j, i] = prior.dense[a, item] - prior.dense[b, item]
-        by_slot[first, i] += prior.residual[a]
-        by_slot[second, i] -= prior.residual[b]
+        by_slot[first, i] += prior_residual(prior, user, a)
+        by_slot[second, i] -= prior_residual(prior, user, b)
     for i in range(size):
         add_row(covariance, i, 1.0, by_slot, rows.first[start + i])
         add_row(covariance, i, -1.0, by_slot, rows.second[start + i])
@@ -79,8 +86,8 @@ def _sweep(
         cavity_mean = vectors[_TARGET, i] - miss
         if summary.cavity_mean.size:
             summary.cavity_mean[row], summary.cavity_variance[row] = cavity_mean, cavity_variance
-        noisy = cavity_variance + pair_noise(prior, row)
-        log_mass, slope, curvature = tilt_row(rows, prior, row, cavity_mean, noisy)
+        noisy = cavity_variance + pair_noise(rows, prior, user, row)
+        log_mass, slope, curvature = tilt_row(rows, prior, user, row, cavity_mean, noisy)
         if moving:
             new_total = 1.0 / curvature
             pull = slope - vectors[_PULL, i]

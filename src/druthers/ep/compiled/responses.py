@@ -1,14 +1,20 @@
-"""What the cavities say about the likelihood's own parameters: thresholds and covariate effects."""
+"""What the cavities say about the likelihood's own parameters: thresholds, effects and styles."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from druthers.core.arrays import Floats
+from druthers.core.arrays import Floats, Integers
 from druthers.ep.compiled.jit import inlined, lean_kernel
-from druthers.ep.compiled.layout import Prior, Rows, Summary
-from druthers.ep.compiled.sites import pair_noise, standard_interval
+from druthers.ep.compiled.layout import CLARITY, STRETCH, THRESHOLD, TIE, Prior, Rows, Summary
+from druthers.ep.compiled.sites import (
+    own_noise,
+    pair_noise,
+    row_bounds,
+    row_factor,
+    standard_interval,
+)
 
 
 class Responses(NamedTuple):
@@ -20,11 +26,14 @@ class Responses(NamedTuple):
     effect_curvature: Floats  # (covariates,) the diagonal
     scale_curvature: Floats  # (1,) of the evidence in the log of the utilities' scale
     precision: Floats  # (3,) of the rows; the part that the noise limits; and times the firmness
+    of_chances: Floats  # (2,) the slope and curvature in the log of their clarity
+    of_contexts: Floats  # (contexts + 1, 2, 2) likewise, of each one's tie width and stretch
 
     @classmethod
-    def zeros(cls, thresholds: int, covariates: int) -> "Responses":
-        square = np.zeros((thresholds, thresholds))
-        return cls(np.zeros(thresholds), square, *map(np.zeros, (covariates, covariates, 1, 3)))
+    def zeros(cls, thresholds: int, covariates: int, contexts: int) -> "Responses":
+        square, of_contexts = np.zeros((thresholds, thresholds)), np.zeros((contexts + 1, 2, 2))
+        vectors = map(np.zeros, (covariates, covariates, 1, 3, 2))
+        return cls._make([np.zeros(thresholds), square, *vectors, of_contexts])
 
     @property
     def unlimited_share(self) -> float:
@@ -38,53 +47,100 @@ class Responses(NamedTuple):
 
 
 @inlined
-def _add_thresholds(level: int, below: float, above: float, weight: float, out: Responses) -> None:
-    """Level 1 lies between -θ₀ and θ₀, and level k between θₖ₋₂ and θₖ₋₁.
+def _add_score(sums: Floats, at: int, factor: int, count: float, score: float) -> None:
+    sums[at, 0, factor] += count * score
+    sums[at, 1, factor] += count * score * score
 
-    `below` and `above` are the slopes of the row's log mass in its two bounds.
+
+@inlined
+def _add_thresholds(
+    level: int, below: float, above: float, tie: float, stretch: float, weight: float,
+    out: Responses,
+) -> None:  # fmt: skip
+    """Level k lies between θₖ₋₂ and θₖ₋₁, each of which counts as tie·θ₀ + stretch·(θ - θ₀).
+
+    `below` and `above` are the slopes of the row's log mass in those two.
     """
-    low, high = max(level - 2, 0), level - 1
-    below = -below if level == 1 else below
-    out.threshold_slope[low] += weight * below
-    out.threshold_curvature[low, low] += weight * below * below
-    if high < out.threshold_slope.size:
-        out.threshold_slope[high] += weight * above
-        out.threshold_curvature[high, high] += weight * above * above
-        out.threshold_curvature[low, high] += weight * below * above
-        out.threshold_curvature[high, low] += weight * below * above
+    places = 0, max(level - 2, 0), min(level, out.threshold_slope.size) - 1
+    slopes = (tie - stretch) * (below + above), stretch * below, stretch * above
+    for i in range(3):
+        out.threshold_slope[places[i]] += weight * slopes[i]
+        for j in range(3):
+            out.threshold_curvature[places[i], places[j]] += weight * slopes[i] * slopes[j]
 
 
 @lean_kernel
 def add_responses(
-    rows: Rows, prior: Prior, summary: Summary, covariates: Floats, out: Responses
+    rows: Rows,
+    prior: Prior,
+    summary: Summary,
+    covariates: Floats,
+    contexts: Integers,
+    out: Responses,
+    of_people: Floats,
+    forces: Floats,
 ) -> None:
-    """Add every row to `out`. `summary` must hold the cavities."""
+    """Add every row to `out`, and to `of_people`, which is (users, 2, 3) like `of_contexts`.
+
+    `summary` must hold the cavities. `forces` is zeros, one for each latent.
+    """
     scale_curvature = site_precision = noise_precision = firm_precision = 0.0
     for user in range(rows.weight.size):
         slots = rows.slot_start[user + 1] - rows.slot_start[user]
         for row in range(rows.row_start[user], rows.row_start[user + 1]):
-            weight, level = rows.count[row] * rows.weight[user], rows.level[row]
-            cavity = summary.cavity_variance[row]
-            is_pair = rows.first[row] < slots
-            noise = pair_noise(prior, row) if is_pair else 0.0
+            count, level = rows.count[row], rows.level[row]
+            weight, cavity = count * rows.weight[user], summary.cavity_variance[row]
+            is_pair, own = rows.first[row] < slots, own_noise(prior, user, level)
+            noise = pair_noise(rows, prior, user, row) if is_pair else 0.0
             scale = 1.0 / math.sqrt(cavity + noise)
-            cavity += max(noise - 1.0, 0.0)
             mean = summary.cavity_mean[row] + (prior.offset[row] if prior.offset.size else 0.0)
-            low = (prior.bounds[level, 0] - mean) * scale
-            high = (prior.bounds[level, 1] - mean) * scale
+            bottom, top = row_bounds(rows, prior, user, row)
+            low, high = (bottom - mean) * scale, (top - mean) * scale
             _, at_low, at_high = standard_interval(low, high)
-            stretch = (high * at_high if high < math.inf else 0.0) - low * at_low
-            firmness = min(max((at_low - at_high) ** 2 + stretch, 0.0), 1.0)
+            widening = (high * at_high if high < math.inf else 0.0) - low * at_low
+            firmness = min(max((at_low - at_high) ** 2 + widening, 0.0), 1.0)
             precision = weight * firmness * scale * scale
-            if level:
-                _add_thresholds(level, -at_low * scale, at_high * scale, weight, out)
+            if is_pair:
+                score = own * widening * scale * scale
+                # Rows that are in each other's cavities have scores that go together.
+                square = score**2 / math.sqrt(max(1.0 - firmness * cavity * scale**2, 0.01))
+                of_people[user, 0, CLARITY] += count * score
+                of_people[user, 1, CLARITY] += count * square
+                if level < 0:
+                    out.of_chances[0] += weight * score
+                    out.of_chances[1] += weight * square
+            else:
+                forces[rows.latent_start[user] + rows.first[row] - slots] += summary.force[row]
+                forces[rows.latent_start[user] + rows.second[row] - slots] -= summary.force[row]
+            if level > 0:
+                below, above = (at_low if level == 1 else -at_low) * scale, at_high * scale
+                tie = row_factor(prior, user, row, TIE)
+                stretch = row_factor(prior, user, row, STRETCH)
+                _add_thresholds(level, below, above, tie, stretch, weight, out)
+                width = tie * prior.bounds[1, 1]
+                of_tie, of_stretch = width * (below + above), below * (abs(bottom) - width)
+                of_stretch += above * (top - width) if top < math.inf else 0.0
+                _add_score(of_people, user, TIE, count, of_tie)
+                _add_score(of_people, user, STRETCH, count, of_stretch)
+                for k in range(contexts.shape[1]):
+                    _add_score(out.of_contexts, contexts[row, k], TIE, weight, of_tie)
+                    _add_score(out.of_contexts, contexts[row, k], STRETCH, weight, of_stretch)
             for k in range(covariates.shape[1]):
                 out.effect_slope[k] += weight * (at_low - at_high) * scale * covariates[row, k]
                 out.effect_curvature[k] += precision * covariates[row, k] ** 2
-            scale_curvature += weight * firmness * (low / (1.0 + cavity)) ** 2
+            cavity = (cavity + max(noise - own, 0.0)) / own
+            # The bounds of a chance do not grow with the scale.
+            lever = mean * scale if level < 0 else low / (1.0 + cavity)
+            scale_curvature += weight * firmness * lever**2
             site_precision += precision
             noise_precision += precision / (1.0 + cavity * (1.0 - firmness))
             firm_precision += precision * firmness
+        copies = min(rows.latent_start[user + 1], summary.copy_curvature.size)
+        for copy in range(rows.latent_start[user], copies):
+            if rows.latent_slot[copy] != THRESHOLD:
+                noise, curvature = 0.5 * own_noise(prior, user, 0), summary.copy_curvature[copy]
+                score = noise * (curvature - forces[copy] ** 2)
+                _add_score(of_people, user, CLARITY, 1.0, score)
     out.scale_curvature[0] += scale_curvature
     out.precision[0] += site_precision
     out.precision[1] += noise_precision

@@ -8,7 +8,7 @@ from scipy.special import log_ndtr
 from druthers.core.arrays import Floats, Integers
 from druthers.ep.compiled.dense import add_log
 from druthers.ep.compiled.jit import inlined, lean, lean_kernel
-from druthers.ep.compiled.layout import Effort, Prior, Rows, Sites, Summary
+from druthers.ep.compiled.layout import CLARITY, STRETCH, TIE, Effort, Prior, Rows, Sites, Summary
 
 _ROOT_HALF = math.sqrt(0.5)
 _LOG_ROOT_TWO_PI = 0.5 * math.log(2.0 * math.pi)
@@ -91,18 +91,48 @@ def tilt(mean: float, variance: float, low: float, high: float) -> tuple[float, 
 
 
 @inlined
-def tilt_row(
-    rows: Rows, prior: Prior, row: int, mean: float, variance: float
-) -> tuple[float, float, float]:
-    if prior.offset.size:
-        mean += prior.offset[row]
-    level = rows.level[row]
-    return tilt(mean, variance, prior.bounds[level, 0], prior.bounds[level, 1])
+def row_factor(prior: Prior, user: int, row: int, which: int) -> float:
+    """Of its person's style, and its contexts'."""
+    factor = prior.style[user, which] if prior.style.size else 1.0
+    return float(factor * prior.context_style[row, which] if prior.context_style.size else factor)
 
 
 @inlined
-def pair_noise(prior: Prior, row: int) -> float:
-    return float(prior.noise[row]) if prior.noise.size else 1.0
+def row_bounds(rows: Rows, prior: Prior, user: int, row: int) -> tuple[float, float]:
+    """As `Likelihood.bounds_of`."""
+    level = rows.level[row]
+    line = level + prior.bounds.shape[0] * (level < 0)
+    low, high = prior.bounds[line, 0], prior.bounds[line, 1]
+    if level <= 0:
+        return low, high
+    usual, stretch = prior.bounds[1, 1], row_factor(prior, user, row, STRETCH)
+    width = usual * row_factor(prior, user, row, TIE)
+    low = -width if level == 1 else width + stretch * (low - usual)
+    return low, width + stretch * (high - usual)
+
+
+@inlined
+def tilt_row(
+    rows: Rows, prior: Prior, user: int, row: int, mean: float, variance: float
+) -> tuple[float, float, float]:
+    if prior.offset.size:
+        mean += prior.offset[row]
+    low, high = row_bounds(rows, prior, user, row)
+    return tilt(mean, variance, low, high)
+
+
+@inlined
+def own_noise(prior: Prior, user: int, level: int) -> float:
+    """As a multiple of the usual variance."""
+    noise = prior.chance_noise if level < 0 else 1.0
+    return float(noise / prior.style[user, CLARITY] ** 2 if prior.style.size else noise)
+
+
+@inlined
+def pair_noise(rows: Rows, prior: Prior, user: int, row: int) -> float:
+    """What the setting adds to the usual noise is not the person's."""
+    noise = prior.noise[row] if prior.noise.size else 1.0
+    return float(noise + (own_noise(prior, user, rows.level[row]) - 1.0) * min(noise, 1.0))
 
 
 @inlined
@@ -150,9 +180,9 @@ def update_in_parallel(
             new_shift = 0.5
         else:
             # Latents carry their question's noise themselves.
-            noise = pair_noise(prior, row) if rows.first[row] < slots else 0.0
+            noise = pair_noise(rows, prior, user, row) if rows.first[row] < slots else 0.0
             log_mass, slope, curvature = tilt_row(
-                rows, prior, row, cavity_mean, cavity_variance + noise
+                rows, prior, user, row, cavity_mean, cavity_variance + noise
             )
             gain = 1.0 / (1.0 - curvature * cavity_variance)
             new_precision = curvature * gain
@@ -190,7 +220,8 @@ def solve_alone(
     for position in range(users.size):
         user = users[position]
         for row in range(rows.row_start[user], rows.row_start[user + 1]):
-            log_mass, slope, curvature = tilt_row(rows, prior, row, 0.0, pair_noise(prior, row))
+            noise = pair_noise(rows, prior, user, row)
+            log_mass, slope, curvature = tilt_row(rows, prior, user, row, 0.0, noise)
             sites.precision[row], sites.shift[row] = curvature, slope
             summary.log_evidence[user] += rows.count[row] * log_mass
             if summary.cavity_mean.size:

@@ -5,8 +5,8 @@ assigned by each pass, not climbed: V's posterior `factor_variance`, and `levera
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -74,7 +74,7 @@ class FactorSpread:
 
     def prior(self, state: ShardState) -> Prior:
         prior = self.population if state.makeup is None else self.population.of_sums(state.makeup)
-        return prior.with_factor_mean(self.factor_mean(state))
+        return prior.of_people(self.factor_mean(state), state.styles.values)
 
     def sums(self, state: ShardState, prior: layout.Prior, summary: Summary) -> FactorSums:
         rows, makeup, doubt = state.engine.rows, state.makeup, self.doubt
@@ -332,8 +332,12 @@ class Factors(Tastes):
         self, last: Pass, backend: Backend, likelihood: Likelihood, means: Means
     ) -> tuple[Posterior, Floats]:
         spread = last.point.spread
-        usual = np.sum(list(backend.map(_taste_squares)), axis=0) / self.summary.weight.sum()
+        taste = spread.variance().mean()
+        firmness, *squared = backend.sum(_habits, taste) / self.summary.weight.sum()
+        # Someone new has an ordinary style, and so needs more variance to be only as firm.
+        usual, more = np.array(squared), max(0.5 * (firmness**-2 - 1.0) - taste, 0.0)
         population = self._population(spread, usual, means.steady[:, 1:])
+        population = replace(population, residual=population.residual + more)
         outcome = Outcome(population, likelihood, last.parameters, spread, usual)
         return backend.posterior(outcome), means.steady
 
@@ -359,5 +363,7 @@ class Factors(Tastes):
         return Population(people.mean, root, loadings, residual, NO_MATRIX, centres, shares)
 
 
-def _taste_squares(state: ShardState) -> Any:
-    return state.shard.rows.weight * state.has_answered() @ np.square(state.tastes.mean)
+def _habits(state: ShardState, taste: float) -> Floats:
+    """Sums over people: of their firmness, and then of the square of each factor."""
+    squared = state.shard.rows.weight * state.has_answered() @ np.square(state.tastes.mean)
+    return np.append(state.styles.firmness(taste), squared)

@@ -9,12 +9,15 @@ import numpy as np
 
 from druthers.core.arrays import NOTHING, Floats, Integers
 from druthers.core.situations import Circumstance, Role, columns_of
+from druthers.model.data_summary import DataSummary
 
 if TYPE_CHECKING:
     from druthers.model.lines import Lines
 
 _SHIFT = 32
 _CLEAR = 3.0  # standard errors
+_FEW_STRAYS, _FEWEST_STRAYS = 0.01, 4  # a share of the members of answers; and a number
+_LONG_GAP = 3.0  # times the longest among the other answers
 _MOMENTS = 2**14  # times closer than this share of them all are told apart no further
 
 
@@ -88,11 +91,27 @@ def _ends(lines: "Lines", column: int, items: int) -> Floats:
     return np.array([first, last])
 
 
-def _moments(lines: "Lines", column: int, begin: float, span: float) -> Floats:
-    times = lines.members.situation[:, column]
-    place, earliest = ((times - begin) / span * _MOMENTS).astype(int), np.full(_MOMENTS + 1, np.nan)
+def _moments(lines: "Lines", column: int, begin: float, end: float) -> Floats:
+    times = lines.members.situation[:, column].clip(begin, end)
+    place = ((times - begin) / (end - begin) * _MOMENTS).astype(int)
+    earliest, latest = np.full((2, _MOMENTS + 1), np.nan)
     np.fmin.at(earliest, place, times)
-    return np.array([earliest, np.bincount(place, lines.member_counts, _MOMENTS + 1)])
+    np.fmax.at(latest, place, times)
+    return np.array([earliest, latest, np.bincount(place, lines.member_counts, _MOMENTS + 1)])
+
+
+def _usual(first: Floats, last: Floats, counts: Floats) -> tuple[float, float]:
+    """The era, without a few answers at either end that a long gap sets apart, as a mistyped year
+    does. They would stretch every memory, and leave all other items idle."""
+    gaps, before = first[1:] - last[:-1], counts.cumsum()[:-1]
+    few = min(max(_FEW_STRAYS * counts.sum(), _FEWEST_STRAYS), 0.1 * counts.sum())
+    is_early, is_late = before <= few, counts.sum() - before <= few
+    inner = gaps[~is_early & ~is_late]
+    if not inner.size:
+        return first[0], last[-1]
+    is_long = gaps > max(_LONG_GAP * inner.max(), 0.05 * inner.sum())
+    begin, end = first[1:][is_long & is_early], last[:-1][is_long & is_late]
+    return float(begin.max(initial=first[0])), float(end.min(initial=last[-1]))
 
 
 @dataclass(frozen=True)
@@ -101,9 +120,8 @@ class Census:
     each: Callable[..., Iterable[Any]]
     circumstances: tuple[Circumstance, ...]
     items: int
-    sided: bool
-    has_teams: bool
-    _counted: dict[int, Cells] = field(default_factory=dict)
+    summary: DataSummary
+    _counted: dict[Any, Any] = field(default_factory=dict)
 
     def columns(self, role: Role) -> list[int]:
         return columns_of(self.circumstances, role)
@@ -112,7 +130,7 @@ class Census:
         """With `knots`, the column holds times, and each counts at the nearest."""
         if knots.size or column not in self._counted:
             self._counted[column] = _joined(self.each(_cells, column, knots))
-        return self._counted[column]
+        return self._counted[column]  # type: ignore[no-any-return]
 
     def questions(self, column: int) -> Floats:
         """How many there are at each level of a column."""
@@ -146,6 +164,10 @@ class Census:
     @cached_property
     def ends(self) -> Floats:
         """(2, items): the times of each one's first answer and of its last; empty with no time."""
+        return self._written_ends.clip(*self.era) if self.columns("time") else self._written_ends
+
+    @cached_property
+    def _written_ends(self) -> Floats:
         for column in self.columns("time"):
             each = np.array(list(self.each(_ends, column, self.items)))
             return np.array([np.fmin.reduce(each[:, 0]), np.fmax.reduce(each[:, 1])])
@@ -153,8 +175,25 @@ class Census:
 
     @cached_property
     def era(self) -> tuple[float, float]:
-        """The first time and the last."""
-        return float(np.nanmin(self.ends[0])), float(np.nanmax(self.ends[1]))
+        """The first time and the last, but for `strays`, which count as if at the nearer."""
+        begin, end = self.written_era
+        while begin < end and (usual := _usual(*self._times(begin, end))) != (begin, end):
+            begin, end = usual
+        return begin, end
+
+    @property
+    def written_era(self) -> tuple[float, float]:
+        return float(np.nanmin(self._written_ends)), float(np.nanmax(self._written_ends))
+
+    def _times(self, begin: float, end: float) -> tuple[Floats, Floats, Floats]:
+        """Of each run of nearly equal times: the first, the last, and how many answers it has."""
+        if (begin, end) not in self._counted:
+            each = np.array(list(self.each(_moments, self.columns("time")[0], begin, end)))
+            runs = np.array(
+                [np.fmin.reduce(each[:, 0]), np.fmax.reduce(each[:, 1]), each[:, 2].sum(0)]
+            )
+            self._counted[begin, end] = tuple(runs[:, runs[2] > 0])
+        return self._counted[begin, end]  # type: ignore[no-any-return]
 
     def telling_times(self) -> list[int]:
         """The column of times, if it has two or more."""
@@ -163,7 +202,5 @@ class Census:
     @cached_property
     def moments(self) -> tuple[Floats, Floats]:
         """The distinct times, and the share of the answers that were given by the end of each."""
-        (column,), (begin, end) = self.telling_times(), self.era
-        each = np.array(list(self.each(_moments, column, begin, end - begin)))
-        times, counts = np.fmin.reduce(each[:, 0]), each[:, 1].sum(axis=0)
-        return times[counts > 0], counts[counts > 0].cumsum() / counts.sum()
+        times, _, counts = self._times(*self.era)
+        return times, counts.cumsum() / counts.sum()

@@ -147,15 +147,24 @@ class Sharpness(Term):
 
 
 @dataclass(frozen=True, eq=False)
-class SideByContext(Term):
-    """How far the first side's advantage in each context is from that in all."""
+class SlopeByContext(Term):
+    """How far a covariate's effect, or the first side's, in each context is from that in all."""
 
     shares: Floats
+    lead: int  # its place among the likelihood's effects; -1 for the side
+    unit: float  # its typical size
 
     @classmethod
     def found(cls, census: Census) -> Iterator[Self]:
-        for column in census.telling_contexts() if census.sided else ():
-            yield cls(column, census.shares(column))
+        units = census.summary.lead_size.tolist()
+        for column in census.telling_contexts():
+            for lead, unit in enumerate(units):
+                is_side = census.summary.sided and lead == len(units) - 1
+                yield cls(column, census.shares(column), -1 if is_side else lead, unit)
+
+    @property
+    def name(self) -> str:
+        return f"{super().name}-{self.lead}"
 
     @property
     def size(self) -> int:
@@ -169,7 +178,8 @@ class SideByContext(Term):
         return Centred(np.exp(scales[0]), self.shares)
 
     def design(self, members: Members) -> sparse.csr_array:
-        return indicators(_levels(members, self.column, self.size), self.size, members.side)
+        levels = _levels(members, self.column, self.size)
+        return indicators(levels, self.size, members.leads[:, self.lead] / self.unit)
 
     def findings(self, learned: Learned) -> Iterator[Finding]:
-        return effects_of("side", learned.table)
+        return effects_of("side" if self.lead < 0 else f"slope {self.lead}", learned.table)

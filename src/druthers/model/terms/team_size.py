@@ -19,7 +19,7 @@ class TeamSize(Term):
 
     @classmethod
     def found(cls, census: Census) -> Iterator[Self]:
-        if census.has_teams and any(census.each(attrgetter("has_uneven_teams"))):
+        if census.summary.teams and any(census.each(attrgetter("has_uneven_teams"))):
             yield cls(-1)
 
     @property

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
-from druthers.core.arrays import Floats, Integers, starts
+from druthers.core.arrays import Floats, Integers, owners, starts
 from druthers.model.priors import Independent, Prior
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ class Members(NamedTuple):
 
     item: Integers
     situation: Floats  # (entries, circumstances)
-    side: Floats  # ½ for the item shown first and -½ for the second, if they have sides
+    leads: Floats  # (entries, covariates): its share of its line's, as in `Pairs.leads`
 
 
 class Learned(NamedTuple):
@@ -33,6 +33,13 @@ class Learned(NamedTuple):
 
 #: A row of `Standings.scales`, less its column: the kind, the level, an estimate and its deviation.
 Finding = tuple[str, int, float, float]
+
+
+def members_of(lines: sparse.csr_array, situation: Floats, leads: Floats) -> Members:
+    """Of (lines, items), given the situation and the leads of each line."""
+    line = owners(lines.indptr)
+    share = lines.data / np.bincount(line, lines.data**2)[line] if leads.size else lines.data
+    return Members(lines.indices, situation[line], leads[line] * share[:, None])
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from druthers.core.arrays import Floats, Integers
 from druthers.model.constants import DEFAULTS
-from druthers.model.priors import Banded, Prior
+from druthers.model.priors import Banded, Independent, Prior
 from druthers.model.terms.census import Census, item_of, key_of, level_of, nearest, places_in
 from druthers.model.terms.term import (
     Finding,
@@ -23,6 +23,7 @@ from druthers.model.terms.term import (
 )
 
 _KNOTS = 100  # evenly spaced in time, and as many again evenly spaced in answers
+_STAGES = 6  # at which generations may depart from their trend
 _OPENING = 0.05  # the share of the answers before whose end no item is a newcomer
 
 
@@ -159,3 +160,41 @@ class Newcomers(Term):
     def findings(self, learned: Learned) -> Iterator[Finding]:
         if (self.first > self.era[2]).any():
             yield from effects_of("newcomer", learned.table.sum(axis=0, keepdims=True))
+
+
+@dataclass(frozen=True, eq=False)
+class Generations(Term):
+    """Later arrivals may be lastingly better, or worse: a trend in an item's first time, and
+    changes in that trend. Without it, each newcomer's lead would be read as one that wears off."""
+
+    first: Floats  # as for `Newcomers`
+    era: Floats
+    is_consensus = True
+
+    @classmethod
+    def found(cls, census: Census) -> Iterator[Self]:
+        for own in Newcomers.found(census):
+            if len(np.unique(own.first[own.first > own.era[2]])) > 1:
+                yield cls(own.column, own.first, own.era)
+
+    @property
+    def size(self) -> int:
+        return 1 + _STAGES
+
+    @property
+    def typical(self) -> Floats:
+        return np.log([DEFAULTS.trend_variance, DEFAULTS.situation_variance])
+
+    def prior(self, scales: Floats) -> Prior:
+        return Independent(np.exp(scales).repeat([1, _STAGES]))
+
+    def design(self, members: Members) -> sparse.csr_array:
+        first = np.append(self.first, np.nan)[np.minimum(members.item, len(self.first))]
+        opening, latest = self.era[2], np.nanmax(self.first)
+        late = ((np.nan_to_num(first, nan=latest) - opening) / (latest - opening)).clip(0.0)
+        knots = np.arange(1, _STAGES + 1)
+        near = (1.0 - np.abs(_STAGES * late[:, None] - knots)).clip(0.0)
+        return sparse.csr_array(np.column_stack([late, near]))
+
+    def findings(self, learned: Learned) -> Iterator[Finding]:
+        return effects_of("generations", learned.table[:1] + learned.table[-1:])

@@ -1,0 +1,154 @@
+"""Each person's style of answering, and each context's, from what EP's cavities say of it.
+
+A tie width, a stretch and a clarity are factors, whose logarithms have a normal prior with a
+learned variance, the `spread`. A few people also stray: all of their utilities have more variance.
+"""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.special import softmax
+
+from druthers.core.arrays import Floats
+from druthers.core.likelihoods import STRAY, Likelihood
+from druthers.ep.compiled import layout
+from druthers.ep.compiled.responses import Responses, add_responses
+from druthers.ep.shards import Shard
+from druthers.ep.solve import CONVERGE, Prior, Setting, padded, solve
+
+_STRAYS = np.array([0.0, 1.0, 4.0, 16.0])  # as multiples of `Likelihood.stray_size`
+_LONGEST_STEP, _FULL_PACE = 0.7, 0.8
+_MOST_ROUNDS, _SETTLED = 12, 0.02  # with the population held
+
+
+class StyleSums(NamedTuple):
+    """Weighted sums over people or contexts, for each factor."""
+
+    slope: Floats  # of the evidence in the log spread
+    information: Floats  # likewise
+    log_gain: Floats  # of the evidence, by integrating the factors out
+    promise: Floats  # what the next step would gain
+    excess: Floats  # of the factors over 1, after that step
+    leverage: Floats  # how far a step in the common value would lower that
+
+    def common_step(self, before: Floats) -> Floats:
+        """The part of everyone's step that is left to the common value, so that they average 1."""
+        return np.asarray(before + self.excess / (self.leverage + 1e-9)).clip(-3.0, 3.0)
+
+
+class Step(NamedTuple):
+    """Newton's, for the logarithms of factors. Each array is (people or contexts, factors)."""
+
+    size: Floats
+    precision: Floats
+    curvature: Floats  # of the evidence alone
+    at_one: Floats  # its slope, were the factor 1
+
+    @classmethod
+    def of(cls, logarithm: Floats, scores: Floats, spread: Floats, common_step: Floats) -> Self:
+        """`scores` is as `Responses.of_contexts`."""
+        # The squares miss the curvature of someone who never ties, or never errs.
+        curvature = np.maximum(scores[:, 1], np.abs(scores[:, 0]))
+        slope = scores[:, 0] - common_step * curvature
+        # The likeliest value stands in for the whole posterior, which would let a person of few
+        # answers explain each surprise away. So the prior narrows as far as they tell little.
+        spread = spread * (1.0 - 1.0 / (1.001 + curvature * spread + logarithm**2))
+        precision = curvature + (1.0 + np.abs(logarithm)) / spread
+        size = (slope - logarithm / spread) / precision
+        return cls(size, precision, curvature, slope + curvature * logarithm)
+
+    def sums(
+        self, logarithm: Floats, spread: Floats, weight: Floats, share: Floats, power: float
+    ) -> StyleSums:
+        """This `power` of the factors is to average 1 under `share`."""
+        gain, ahead = self.curvature * spread, np.exp(power * (logarithm + self.size))
+        determined, fit = gain / (1.0 + gain), spread * self.at_one**2 / (1.0 + gain)
+        counted = logarithm * (self.at_one - 0.5 * self.curvature * logarithm)
+        return StyleSums(
+            0.5 * weight @ (fit / (1.0 + gain) - determined),
+            0.5 * weight @ determined**2,
+            weight @ (0.5 * (fit - np.log1p(gain)) - counted),
+            weight @ (self.precision * self.size**2),
+            share @ (ahead - 1.0),
+            power * share @ (ahead * self.curvature / self.precision),
+        )
+
+
+class Strays(NamedTuple):
+    """For each person."""
+
+    chance: Floats  # that they stray
+    variance: Floats  # more of it, for the next pass
+    log_gain: Floats  # of the evidence, by integrating that variance out
+
+    @classmethod
+    def of(cls, now: Floats, rows: layout.Rows, summary: layout.Summary, prior: Likelihood) -> Self:
+        """If G has k equal eigenvalues λ, more variance δ adds to a person's evidence
+        ½ (g'g δ / (1 + δλ) - k log(1 + δλ))."""
+        slots, sums = np.diff(rows.slot_start), np.full((3, len(now)), 1e-12)
+        of_slots = summary.slope**2, summary.curvature, summary.curvature**2
+        for total, own in zip(sums, of_slots, strict=True):
+            total[slots > 0] += np.add.reduceat(own, rows.slot_start[:-1][slots > 0])
+        force, trace, squares = sums
+        # A row of G sums to zero, so Σⱼ Gᵢⱼ² ≈ Gᵢᵢ² (1 + 1/neighbours).
+        neighbours = np.minimum(2.0 * np.diff(rows.row_start) / slots.clip(1), slots - 1).clip(1.0)
+        value, share = (1.0 + 1.0 / neighbours) * squares / trace, prior.stray_share
+        change = prior.stray_size * _STRAYS[:, None] - now
+        gain = np.maximum(1.0 + change * value, 0.05)
+        evidence = 0.5 * (force * change / gain - trace / value * np.log(gain))
+        evidence += np.log(np.where(_STRAYS, share / (len(_STRAYS) - 1), 1.0 - share))[:, None]
+        chances = softmax(evidence, axis=0)
+        # In the logarithm, since a small chance of a large variance is not a middling one.
+        halfway = 0.5 * (np.log1p(_STRAYS) @ chances + np.log1p(now / prior.stray_size))
+        log_gain = evidence.max(axis=0) - np.log(chances.max(axis=0))
+        return cls(1.0 - chances[0], prior.stray_size * np.expm1(halfway), log_gain)
+
+
+class Styles:
+    """Those of one shard's people, as they climb."""
+
+    def __init__(self, values: Floats) -> None:
+        self.values, self.logarithm = values, np.log(values[:, :STRAY])
+        self._pace, self._last = np.full_like(self.logarithm, _FULL_PACE), 0.0 * self.logarithm
+
+    def move(self, step: Step, strays: Strays) -> float:
+        """Returns how far, at most. A factor whose steps reverse slows down."""
+        faster = np.minimum(1.2 * self._pace, _FULL_PACE)
+        self._pace = np.where(step.size * self._last < 0.0, 0.5 * self._pace, faster)
+        self._last = self._pace * step.size.clip(-_LONGEST_STEP, _LONGEST_STEP)
+        self.logarithm = self.logarithm + self._last
+        strayed = np.abs(strays.variance - self.values[:, STRAY]) / (strays.variance + 0.25)
+        self.values = np.column_stack([np.exp(self.logarithm), strays.variance])
+        return float(max(np.abs(self._last).max(), strayed.max()))
+
+
+def responses_of(
+    shard: Shard, prior: layout.Prior, summary: layout.Summary, likelihood: Likelihood
+) -> tuple[Responses, Floats]:
+    """And each person's scores, for `Step.of`."""
+    sizes = len(likelihood.thresholds), shard.covariates.shape[1], len(likelihood.context_styles)
+    responses, of_people = Responses.zeros(*sizes), np.zeros((len(shard.users), 2, STRAY))
+    contexts, forces = likelihood.contexts_of(shard.situation), 0.0 * summary.copy_curvature
+    add_responses(
+        shard.rows, prior, summary, shard.covariates, contexts, responses, of_people, forces
+    )
+    return responses, of_people
+
+
+def solve_with_styles(
+    prior: Prior, shard: Shard, likelihood: Likelihood, setting: Setting
+) -> Floats:
+    """As `solve`, and learning these people's styles, which it returns."""
+    styles = Styles(prior.style)
+    for _ in range(_MOST_ROUNDS):
+        prior = prior.of_people(prior.factor_mean, styles.values)
+        summary = solve(prior, shard, likelihood, CONVERGE, setting=setting, cavities=True)
+        if not likelihood.style_spreads.size:
+            break
+        flat = padded(prior, shard, likelihood, setting)
+        scores = responses_of(shard, flat, summary, likelihood)[1]
+        step = Step.of(styles.logarithm, scores, likelihood.style_spreads, np.zeros(STRAY))
+        strays = Strays.of(prior.style[:, STRAY], shard.rows, summary, likelihood)
+        if styles.move(step, strays) < _SETTLED:
+            break
+    return prior.style

@@ -1,0 +1,127 @@
+"""Learning how people and contexts differ in their way of answering. See `ep.styles`."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from druthers.core.arrays import NOTHING, Floats
+from druthers.core.likelihoods import CLARITY, ORDINARY, STRAY, Likelihood
+from druthers.ep import Rows, Summary
+from druthers.ep.compiled.responses import Responses
+from druthers.ep.styles import Step, Strays, Styles, StyleSums
+from druthers.model.constants import Constants
+from druthers.model.data_summary import DataSummary
+from druthers.model.optimiser import Assessment, Direction, Parameters, newton, under_prior
+from druthers.model.terms import Census
+
+_PRIOR_PEOPLE = 50  # who do not stray
+#: Of the factors that average 1. The chance of a tie levels off as its width grows, so that under
+#: a plain average, one person who always ties would set the width for everyone new.
+_POWER = 0.5
+
+
+class OfPeople(NamedTuple):
+    """Weighted sums."""
+
+    factors: StyleSums
+    people: float
+    strays: float  # how many do
+    log_gain: float  # as in `Strays`
+
+
+class OwnStyles(Styles):
+    """They move as a pass begins, and so with the newest spreads."""
+
+    def __init__(self, rows: Rows, are_learned: bool) -> None:
+        super().__init__(np.tile(ORDINARY, (len(rows.weight) * are_learned, 1)))
+        self._rows, self._weight = rows, rows.weight * (np.diff(rows.row_start) > 0)
+        self._common_step = NOTHING
+        self._said: tuple[Floats, Strays] | None = None
+
+    def advance(self, likelihood: Likelihood, common_step: Floats) -> None:
+        self._common_step = common_step
+        if self._said:
+            self.move(self._step(self._said[0], likelihood), self._said[1])
+
+    def _step(self, scores: Floats, likelihood: Likelihood) -> Step:
+        return Step.of(self.logarithm, scores, likelihood.style_spreads, self._common_step)
+
+    def assess(self, likelihood: Likelihood, summary: Summary, scores: Floats) -> OfPeople | None:
+        if not self.values.size:
+            return None
+        weight, strays = (
+            self._weight,
+            Strays.of(self.values[:, STRAY], self._rows, summary, likelihood),
+        )
+        self._said, step = (scores, strays), self._step(scores, likelihood)
+        sums = step.sums(self.logarithm, likelihood.style_spreads, weight, weight, _POWER)
+        return OfPeople(sums, weight.sum(), weight @ strays.chance, weight @ strays.log_gain)
+
+    def firmness(self, taste: float) -> float:
+        """The sum of the slopes of people's chances at an even match, with this much taste."""
+        variance = self.values[:, CLARITY] ** -2 + 2.0 * (self.values[:, STRAY] + taste)
+        return float(self._weight @ variance**-0.5)
+
+
+class StylePriors:
+    def __init__(
+        self, summary: DataSummary, census: Census, of_people: bool, constants: Constants
+    ) -> None:
+        self._of_people, self._constants = of_people, constants
+        columns = census.telling_contexts() if summary.thresholds else []
+        self._shares = {f"styles{column}": census.shares(column) for column in columns}
+        self._counts = np.zeros(len(census.circumstances) * bool(columns), np.int64)
+        self._counts[columns] = [len(own) for own in self._shares.values()]
+
+    def start(self) -> Parameters:
+        typical = np.log(self._constants.style_variance)
+        start = {
+            "style_spreads": np.full(STRAY, typical),
+            "common_step": np.zeros(STRAY),
+            "stray_share": np.array(self._constants.stray_share),
+        }
+        for name, shares in self._shares.items():
+            start |= {name: np.zeros((len(shares), 2)), f"{name}.spreads": np.full(2, typical)}
+        return start
+
+    def added_to(self, likelihood: Likelihood, x: Parameters, spread: Any) -> Likelihood:
+        if self._shares:
+            styles = np.exp(np.vstack([x[name] for name in self._shares]))
+            likelihood = replace(likelihood, context_styles=styles, context_counts=self._counts)
+        if not self._of_people:
+            return likelihood
+        return replace(
+            likelihood,
+            style_spreads=np.exp(x["style_spreads"]),
+            stray_share=float(x["stray_share"]),
+            # Enough to undo the common order, and the usual tastes.
+            stray_size=0.5 + spread.population.mean.var() + spread.variance().mean(),
+        )
+
+    def assess(self, x: Parameters, people: OfPeople, responses: Responses) -> Assessment:
+        """Its evidence is what integrating the styles out adds."""
+        directions, assigned, evidence, promise, begin = {}, {}, 0.0, 0.0, 0
+        if self._of_people:
+            sums, share = people.factors, people.strays / (people.people + _PRIOR_PEOPLE)
+            directions["style_spreads"] = self._direction(x["style_spreads"], sums)
+            assigned["common_step"] = sums.common_step(x["common_step"])
+            assigned["stray_share"] = np.array(max(share, self._constants.stray_share))
+            evidence, promise = people.log_gain + sums.log_gain.sum(), sums.promise.sum()
+        for name, shares in self._shares.items():
+            scores, begin = responses.of_contexts[begin : begin + len(shares)], begin + len(shares)
+            spread, common = np.exp(x[f"{name}.spreads"]), np.zeros(2)
+            for _ in range(2):  # the second time, without the common step that the first finds
+                step = Step.of(x[name], scores, spread, common)
+                sums = step.sums(x[name], spread, np.sign(shares), shares, 1.0)
+                common = sums.common_step(common)
+            directions[name] = newton(step.size * step.precision, step.precision)
+            directions[f"{name}.spreads"] = self._direction(x[f"{name}.spreads"], sums)
+            evidence += sums.log_gain.sum()
+        return Assessment(evidence, directions, assigned, promise)
+
+    def _direction(self, log_spread: Floats, sums: StyleSums) -> Direction:
+        typical, width = np.log(self._constants.style_variance), self._constants.situation_width
+        return under_prior(
+            log_spread, sums.slope, sums.information + abs(sums.slope), typical, width
+        )
