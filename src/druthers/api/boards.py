@@ -33,6 +33,8 @@ Context = str | int | float | Sequence[str] | Mapping[str, object]
 
 MOST_CONTEXTS, MOST_ROWS = 2_000, 5_000_000
 
+_MOST_DRAWN = 100_000_000
+
 
 @dataclass(frozen=True)
 class Board:
@@ -235,6 +237,20 @@ class Boards:
                 ~board.active[items],
             )
         return table.sort_values("rank", kind="stable", ignore_index=True)
+
+    def draws(self, board: Board, count: int) -> pd.DataFrame:
+        items, anchored = np.flatnonzero(board.listed), board.whole.anchored
+        limits.check(count * len(items), _MOST_DRAWN, "numbers", "The draws", "Ask for fewer.")
+        population = (anchored or board.whole).population
+        table = np.column_stack([population.mean, population.mean_root])
+        table = (
+            table[items + 1] - table[0] if anchored else table[items] - table[board.field].mean(0)
+        )
+        noise = np.random.default_rng(self.record.settings.seed).normal(
+            size=(count, table.shape[1])
+        )
+        noise[:, 0] = 1.0
+        return pd.DataFrame(noise @ table.T, columns=self._answers.items[items].rename("item"))
 
     @cached_property
     def steadied(self) -> tuple[Answers, Likelihood]:

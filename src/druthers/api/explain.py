@@ -12,6 +12,7 @@ from druthers.analysis.insight.sample_size import NeededGrowth, needed_growth
 from druthers.analysis.insight.tastes import divisiveness
 from druthers.api import part_worths, support
 from druthers.api.boards import Board, Boards, Context
+from druthers.api.checking import Checks
 from druthers.api.contexts import ContextAnalyses
 from druthers.api.groups import GroupAnalyses
 from druthers.api.history import TimeAnalyses
@@ -42,6 +43,7 @@ class Explanation(
     MarketAnalyses,
     ContextAnalyses,
     TimeAnalyses,
+    Checks,
 ):
     """Analyses of one model. Each call returns a new DataFrame; see docs/explaining.md,
     docs/maxdiff.md, docs/leaderboards.md for contexts and time, and docs/conjoint.md.
@@ -222,6 +224,8 @@ class Explanation(
         self._of_items("progress", "part-worths, whose intervals halve with four times the people")
         self._require_answers()
         other_advice, people = _advice_on_situations(self._boards), self._answers.people()
+        if self.doubt_of_order:
+            other_advice = f"{self.doubt_of_order} More answers will not mend that; see cycles."
         ahead = (
             NeededGrowth(None, None, 1)
             if other_advice

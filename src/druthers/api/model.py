@@ -17,7 +17,7 @@ from druthers.api.boards import Boards, Context
 from druthers.api.effects import effects
 from druthers.api.new_items import ranked_with, with_new_items
 from druthers.api.rank import Where, rank, rank_groups
-from druthers.core.arguments import optional_count, thread_count
+from druthers.core.arguments import optional_count, thread_count, whole_number
 from druthers.core.notices import warn
 from druthers.core.posterior import NEW_PERSON
 from druthers.core.wording import counted
@@ -238,6 +238,13 @@ class Model:
         found = find_items(self.items, wanted, "Among the items asked for, ")
         mean, covariance = self._boards.at(context, at).whole.utilities(index, found)
         return pd.Series(mean, wanted, name="utility"), pd.DataFrame(covariance, wanted, wanted)
+
+    def draws(self, n: int, *, context: Context | None = None, at: object = None) -> pd.DataFrame:
+        """`n` draws of the population's utilities from their posterior, a column for each item.
+
+        They are on the scale of `ranking`'s `utility`, and `context` and `at` are as there.
+        """
+        return self._boards.draws(self._boards.at(context, at), whole_number("n", n, 1))
 
     def evaluate(
         self,

@@ -50,6 +50,8 @@ class Topic(StrEnum):
     REACH = "reach"
     LINE_UPS = "line-ups"
     RATERS = "raters"
+    ANSWERS = "answers"
+    CYCLES = "cycles"
     PROGRESS = "progress"
     CONTEXTS = "contexts"
     CONTEXT_SUMMARY = "context-summary"
@@ -123,7 +125,7 @@ _OF_MAXDIFF = {
     Topic.RESPONDENTS: maxdiff_tables.show_people,
 }
 _FORMATS = {
-    **dict.fromkeys(("p_best", "p_top", "p_ahead", "p_picked"), ".1%"),
+    **dict.fromkeys(("p", "chance", "p_best", "p_top", "p_ahead", "p_picked"), ".1%"),
     **dict.fromkeys(("share", "reach", "gain", "accuracy", "smallest"), ".1%"),
     **dict.fromkeys(("reach_low", "reach_high"), ".1%"),
     **dict.fromkeys(("log_likelihood", "bic", "ratio"), ",.1f"),
@@ -307,7 +309,8 @@ def run(
     _show(table, form)
     if table.empty:
         seen_all = f"{'Everyone' if all_users else 'This person'} has been shown every item."
-        tell(seen_all if topic is Topic.RECOMMEND else "People share no axis of taste.", "Note")
+        why = {Topic.RECOMMEND: seen_all, Topic.CYCLES: "The answers show no credible circle."}
+        tell(why.get(topic, "People share no axis of taste."), "Note")
 
 
 def _features(topic: Topic, written: list[str] | None) -> list[str] | str | None:

@@ -67,6 +67,7 @@ class Pairs:
     sided: Flags  # `a` was shown first; not so in a list of winners and losers
     covariates: Floats  # (questions, covariates), each as it favours `a`
     situation: Floats  # (questions, circumstances); see `core.situations`
+    place: Integers  # ascends in the order in which they, and the sets, were read
 
     @classmethod
     def of(
@@ -80,6 +81,7 @@ class Pairs:
         sided: ArrayLike = False,
         covariates: Floats | None = None,
         situation: Floats | None = None,
+        place: ArrayLike = 0,
     ) -> Self:
         """Single values are repeated; by default `a` won."""
         size = np.size(a)
@@ -97,6 +99,7 @@ class Pairs:
             column(sided, np.bool_),
             np.empty((size, 0)) if covariates is None else covariates,
             np.empty((size, 0)) if situation is None else situation,
+            column(place, np.int32),
         )
 
     @classmethod
@@ -147,7 +150,7 @@ class Verdict(IntEnum):
 
 #: Each optional array of `Sets`, and the array that it is as long as.
 _OPTIONAL_OF_SETS = {
-    **dict.fromkeys(("verdict", "scale"), "user"),
+    **dict.fromkeys(("verdict", "scale", "place"), "user"),
     **dict.fromkeys(("rating", "times_rated", "situation", "covariates", "teammate"), "item"),
 }
 
@@ -176,6 +179,7 @@ class Sets:
     covariates: Floats = field(default_factory=lambda: NO_MATRIX)
     #: For each of `item`, whether it is in one team with the item before.
     teammate: Flags = field(default_factory=lambda: np.empty(0, np.bool_))
+    place: Integers = field(default_factory=lambda: np.empty(0, np.int32))  # as for `Pairs`
 
     @classmethod
     def none(cls) -> Self:

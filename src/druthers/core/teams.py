@@ -56,6 +56,7 @@ def duels(sets: Sets, chosen: Flags, like: Pairs, offers_tie: bool) -> Pairs:
         offers_tie=offers_tie,
         covariates=covariates,
         situation=sets.situations(like.situation.shape[1])[chosen],
+        place=np.resize(sets.place, len(sets))[chosen],
     )
 
 

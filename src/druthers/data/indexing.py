@@ -111,6 +111,7 @@ def _pairs(part: Part, user: Integers, a: Integers, b: Integers) -> Pairs:
         part.layout.sided,
         numbers["covariates"][order] if numbers["covariates"].size else numbers["covariates"],
         situation[order] if situation.size else situation,
+        part.table.rows.astype(np.int32)[order],
     )
 
 
@@ -236,6 +237,7 @@ def _sets(table: Table, user: Integers, item: Integers) -> Sets:
     numbers, is_first = table.numbers, table.numbers["first"]
     start = np.append(np.flatnonzero(is_first), len(is_first))
     sets = Sets(user[is_first], start, item, numbers["group"].astype(np.int32))
+    sets = replace(sets, place=np.minimum.reduceat(table.rows, start[:-1]).astype(np.int32))
     around = {
         name: numbers[name] for name in ("situation", "covariates", "teammate") if name in numbers
     }

@@ -108,7 +108,7 @@ class Part:
         try:
             with np.load(io.BytesIO(data), allow_pickle=False) as file:
                 arrays = dict(file)
-            pairs, sets = unflatten(Pairs, "pairs", arrays), unflatten(Sets, "sets", arrays)
+            pairs, sets = Pairs.of(**under("pairs", arrays)), unflatten(Sets, "sets", arrays)
             idle = unflatten(Sets, "idle", arrays) if "idle.user" in arrays else Sets.none()
             answers = replace(labels, pairs=pairs, sets=sets, idle_ratings=idle)
             rows = arrays["rows"]

@@ -26,8 +26,8 @@ class OfPeople(NamedTuple):
 
     factors: StyleSums
     people: float
-    strays: float  # how many do
-    log_gain: float  # as in `Strays`
+    strays: Any  # how many do
+    log_gain: Any  # as in `Strays`
 
 
 class OwnStyles(Styles):

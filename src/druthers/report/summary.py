@@ -47,6 +47,8 @@ def cautions(found: Findings) -> Iterator[str]:
             f"The items fall into {len(found.islands):,} groups that were never compared with "
             "each other. The answers rank items within a group, but not the groups themselves."
         )
+    if doubt := found.explain.doubt_of_order:
+        yield f"{doubt} Scores and chances below assume one order, and can mislead on such pairs."
     yield from cautions_of_fit(found)
     if not found.record.has_people and found.has("divisiveness"):
         yield "Without the answers, what is said of differences between people was not checked."

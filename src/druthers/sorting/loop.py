@@ -121,7 +121,6 @@ class Loop:
         self._standing.update(answer[:2])
         self._in_a_row = 0
         self._grades_are_fine |= answer.chance not in (0.0, 0.5, 1.0)
-        beside = [0.25] * self._grades_are_fine  # beside chances, a plain win is the top grade
         self._sorter.learn(answer.a, answer.b, int(np.sign(answer.chance - 0.5)))
 
     def _give_up(self, pair: Unanswered) -> JudgeError | None:

@@ -166,7 +166,7 @@ def _record(manifest: dict[str, Any], arrays: Arrays) -> Record:
     answers = Answers(
         _labels(manifest["users"]),
         _labels(manifest["items"]) if profiles is None else profiles.labels(),
-        Pairs(**{"situation": np.empty((len(arrays["pairs/a"]), 0)), **group("pairs")}),
+        Pairs.of(**group("pairs")),
         Sets(**group("sets")),
         arrays["answers/weight"],
         tuple(manifest["covariate_names"]),
