@@ -1,7 +1,7 @@
 """Contexts, clusters, judges and time: beside peers, in simulation, and at scale.
 
 python benchmarks/situations.py contexts | time | clusters DATA      (time needs kickscore)
-python benchmarks/situations.py judges | scale
+python benchmarks/situations.py judges | buying | scale
 """
 
 import argparse
@@ -25,6 +25,8 @@ from arenas import arena
 YEARS, TUNING_YEARS = range(2015, 2020), (2013, 2014)
 SIMULATIONS, RESAMPLES = 100, 400
 VOTES, VOTERS, ITEMS = 3_000_000, 1_050_000, 300  # of the large arena
+COSTS = {"c0": 1.0, "c1": 0.02}  # of a person's vote, and of the judge's
+PILOT, BUDGETS, BUYERS = 100, (170, 300, 500), range(20)  # votes from each; costs in all; seeds
 
 
 def timed(job, *arguments, clock=time.process_time, **options):
@@ -178,6 +180,48 @@ def judges(_):
     print(table([*case, *figures], rows, left=2))
 
 
+def squared_error(votes, truth):
+    model = druthers.fit(votes, context="category", threads=1)
+    miss = model.ranking(context="c0").set_index("item")["utility"] - truth.board(0)
+    return model, miss.var()
+
+
+def purchases(seed, bias, sharpness):
+    """At each budget: the squared error, and the judge's votes."""
+    truth = arena(4 * PILOT, 20, seed, contexts=2, deviation=[0, bias], sharpness=[1, sharpness])
+    votes, random = truth.votes.groupby("category").head(PILOT), np.random.default_rng([seed, 1])
+    model = squared_error(votes, truth)[0]
+    for budget in BUDGETS:
+        left = budget - votes.category.map(COSTS).sum()
+        for n in (500, 5000):
+            asked = model.ask(population=True, board="c0", cost=COSTS, n=n)
+            if (spent := asked.category.map(COSTS).cumsum()).max() > left:
+                break
+        votes = pd.concat([votes, truth.answered(asked[spent <= left], random)])
+        model, error = squared_error(votes, truth)
+        yield error, votes.category.map(COSTS).sum(), (votes.category == "c1").sum()
+
+
+def buying(_):
+    """Precision grows evenly with random votes, which gives the number that would do as well."""
+    sizes, errors, rows = np.array([100, 300, 1000, 4000]), [], []
+    for seed in BUYERS:
+        truth = arena(12_000, 20, seed, contexts=2, deviation=0)
+        people = truth.votes[truth.votes.category == "c0"]
+        errors.append(
+            [squared_error(own(n), truth)[1] for own in (people.head, people.tail) for n in sizes]
+        )
+    precision = 1 / np.reshape(errors, (-1, len(sizes))).mean(axis=0)
+    for bias, sharpness in [(0.05, 1), (0.1, 1), (0.15, 1), (0.3, 1), (0.0, 0)]:
+        error, spent, judged = np.mean([[*purchases(s, bias, sharpness)] for s in BUYERS], 0).T
+        shares = (f"{own:.0%}" for own in spent / np.interp(1 / error, precision, sizes))
+        judge = f"Biased by {bias:g}" if sharpness else "Votes at random"
+        rows.append([judge, *shares, f"{COSTS['c1'] * judged[-1] / spent[-1]:.0%}"])
+        progress(*rows[-1])
+    budgets = (f"With {budget} spent" for budget in BUDGETS)
+    print(table(["The judge", *budgets, "Of that, on the judge"], rows))
+
+
 def scale(_):
     """Wall seconds on two threads, from a frame to the model."""
     options = {"context": "category", "time": "date", "threads": 2, "clock": time.perf_counter}
@@ -205,6 +249,7 @@ def main():
         "time": dated,
         "clusters": clusters,
         "judges": judges,
+        "buying": buying,
         "scale": scale,
     }
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])

@@ -21,6 +21,13 @@ class Arena:
         )
         return pd.Series(own - own.mean(), labels("m", len(own)))
 
+    def answered(self, questions, random):
+        """At the last date, each by a new person and on a new prompt."""
+        a, b, context = (questions[name].str[1:].astype(int) for name in ("a", "b", "category"))
+        lead = self.worth[a, context, -1] - self.worth[b, context, -1]
+        outcome = np.where(lead + random.standard_normal(len(lead)) > 0, "a", "b")
+        return questions[["a", "b", "category"]].assign(outcome=outcome)
+
 
 def labels(prefix, count):
     return pd.Index([f"{prefix}{at:0{len(str(count))}}" for at in range(count)])

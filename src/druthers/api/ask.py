@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from druthers.analysis.questions import STRATEGIES, Question, Rules, answered_pairs, choose
+from druthers.api.ask_buying import OPTIONS, Buyer, Costs
 from druthers.api.ask_sets import SetAsker
-from druthers.api.ask_situated import SituatedAsker, situated_candidates
+from druthers.api.ask_situated import MOST_OVER_CONTEXTS, SituatedAsker, situated_candidates
 from druthers.api.boards import Boards, Context
 from druthers.core import limits
 from druthers.core.arguments import one_of, whole_number
@@ -43,15 +44,24 @@ def ask(
     alternatives: int | None,
     forbidden: Forbidden | None,
     context: Context | None,
+    board: Context | None,
+    cost: Costs | None,
 ) -> pd.DataFrame:
-    record, situated = boards.record, SituatedAsker(boards, context, strategy)
+    record, buyer = boards.record, None
     if (user is not None) + all_users + population > 1:
         raise InputError("Ask for one user, for all users or for the population: one of the three.")
     if strategy is not None:
         one_of(STRATEGIES, strategy, "strategy", "strategies")
     n = whole_number("n", n, 1)
     seed = record.settings.seed if seed is None else whole_number("seed", seed, 0)
-    answers = record.answers
+    if board is not None or cost is not None:
+        if user is not None or all_users:
+            raise InputError(f"{OPTIONS} are for the population. Leave out the user, or all users.")
+        if strategy is not None or balanced:
+            raise InputError(f"{OPTIONS} choose by gain for cost, with no strategy or balance.")
+        limits.check(n, MOST_OVER_CONTEXTS, "votes to buy", "n", "Ask for fewer at a time.")
+        buyer, population, strategy = Buyer(boards, board, cost, context), True, "epig"
+    answers, situated = record.answers, SituatedAsker(boards, context, strategy)
     balanced = balanced or record.is_start  # every item is asked about before any is repeated
     if forbidden is not None and answers.profiles is None:
         raise InputError(
@@ -63,10 +73,15 @@ def ask(
             boards, context, alternatives, strategy, candidates, forbidden, balanced, given
         )
         names, people = _people(record, user, all_users, asker.named)
-        found = [
-            asker.ask(name, None if population else person, n, repeats, seed)
-            for name, person in zip(names, people, strict=True)
-        ]
+        if buyer:
+            random = np.random.default_rng([seed, len(answers)])
+            options = situated.options(None, random, None, None, 0, buyer.board[0])
+            found = [asker.buy(buyer, [situation for situation, _ in options], random, n)]
+        else:
+            found = [
+                asker.ask(name, None if population else person, n, repeats, seed)
+                for name, person in zip(names, people, strict=True)
+            ]
         _mention_shortage("set", names, np.array(found), n, population, repeats, asker.named)
         return asker.table()
 
@@ -89,7 +104,9 @@ def ask(
             Rules(_NO_PAIRS if repeats else asked, pairs, shown),
             None if population else person,
         )
-        if answers.circumstances:
+        if buyer:
+            batches.append(situated.buy(buyer, random, rules, situation, n))
+        elif answers.circumstances:
             batches.append(situated.ask(whose, random, rules, situation, n))
         else:
             batches.append(choose(record.fit.posterior, whose, random, rules, n, strategy))

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any
 from zlib import crc32
 
 import numpy as np
@@ -9,6 +11,7 @@ import pandas as pd
 
 from druthers.analysis.questions import item_sets, profile_sets
 from druthers.analysis.questions.sets import SET_STRATEGIES
+from druthers.api.ask_buying import Buyer
 from druthers.api.boards import Board, Boards, Context
 from druthers.core import limits
 from druthers.core.arguments import whole_number
@@ -155,6 +158,28 @@ class SetAsker:
         ]
         self._asked += (_Asked(name, len(answered) + at + 1, *own) for at, own in enumerate(found))
         return len(found)
+
+    def buy(
+        self, buyer: Buyer, situations: list[Floats], random: np.random.Generator, n: int
+    ) -> int:
+        """As `ask` for the population, but a set may come many times."""
+        each, offers, sets = buyer.offers_for(n, len(situations)), [], []
+        for board in map(self._boards.of, situations):
+            if not (chosen := self._choose(board, "", None, each, [], True, random)):
+                return 0
+            batch: list[Any] = [own for own, _ in chosen]
+            if self._profiles is None:
+                whole, shown = board.whole, np.array(batch)
+            else:
+                whole = board.whole.about(reduce(Profiles.followed_by, batch))
+                shown = np.arange(whole.items).reshape(len(batch), -1)
+            offers.append(buyer.information(whole, shown, self._worst))
+            sets += [(own, board.situation[0]) for own in batch]
+        for number, (at, gain) in enumerate(buyer.buy(situations, offers, n), 1):
+            own, situation = sets[at]
+            order = np.append(random.permutation(self._size), np.arange(self._size, len(own)))
+            self._asked.append(_Asked("", number, own.take(order), gain, situation))
+        return n
 
     def _dealt(self, n: int, random: np.random.Generator) -> Iterator[tuple[Board, int]]:
         """Equal shares for the values of each column of contexts that is not named."""

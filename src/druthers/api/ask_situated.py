@@ -9,6 +9,7 @@ import pandas as pd
 from druthers.analysis.insight.among import places_among
 from druthers.analysis.questions import Question, Rules, choose
 from druthers.analysis.questions.contexts import merged
+from druthers.api.ask_buying import Buyer
 from druthers.api.boards import Board, Boards, Context
 from druthers.core import limits
 from druthers.core.arrays import Floats, Integers
@@ -21,7 +22,7 @@ from druthers.data.pairs import asked_rows, is_header, pairs_in
 from druthers.storage.record import Record
 
 _MOST_TRIED = 32  # contexts, unless the batch is larger
-_MOST_MERGED = 5_000  # questions
+MOST_OVER_CONTEXTS = 5_000  # questions
 _SPARE = 3  # times its even share of a batch is what a context offers
 
 
@@ -65,11 +66,11 @@ class SituatedAsker:
         n: int,
     ) -> list[Question]:
         """As `choose`. `of_candidates` is the situation that each of the candidates names."""
-        options = self._options(person, random, rules.candidates, of_candidates, n)
+        options = self.options(person, random, rules.candidates, of_candidates, n)
         is_even = rules.shown is not None or self._strategy == "random"
         if len(options) > 1 and not is_even:
             what, remedy = "questions in a batch over contexts", "Ask for fewer, or name a context."
-            limits.check(n, _MOST_MERGED, what, "n", remedy)
+            limits.check(n, MOST_OVER_CONTEXTS, what, "n", remedy)
         shown = None if rules.shown is None else rules.shown.copy()
         each = min(n, _SPARE * (n // max(len(options), 1) + 1))
         sizes = [np.inf if pairs is None else pairs.shape[1] for _, pairs in options]
@@ -91,6 +92,26 @@ class SituatedAsker:
         self._situations += [options[at][0] for at, _ in chosen]
         return [question for _, question in chosen]
 
+    def buy(
+        self, buyer: Buyer, random: np.random.Generator, rules: Rules, named: Floats | None, n: int
+    ) -> list[Question]:
+        """As `ask` for the population, but a pair may come many times."""
+        options = self.options(None, random, rules.candidates, named, 0, buyer.board[0])
+        each, situations, offers, pairs = buyer.offers_for(n, len(options)), [], [], []
+        for situation, candidates in options:
+            if batch := self._within(situation, None, random, Rules(candidates=candidates), each):
+                shown = np.array([pair[:2] for pair in batch])
+                offers.append(buyer.information(self._board(situation).whole, shown, False))
+                situations.append(situation)
+                pairs += [(situation, pair.a, pair.b) for pair in batch]
+        questions = []
+        for at, gain in buyer.buy(situations, offers, n):
+            situation, a, b = pairs[at]
+            swap = rules.candidates is None and random.random() < 0.5
+            questions.append(Question(b, a, gain) if swap else Question(a, b, gain))
+            self._situations.append(situation)
+        return questions
+
     def columns(self) -> dict[str, pd.Index]:
         """The contexts of all the questions, under the names that `update` reads."""
         situation, columns = np.vstack([self._base[:0], *self._situations]), {}
@@ -101,15 +122,19 @@ class SituatedAsker:
                 columns[own.name] = own.levels.append(pd.Index([""], dtype=str))[places]
         return columns
 
-    def _options(
+    def options(
         self,
         person: int | None,
         random: np.random.Generator,
         candidates: Integers | None,
         of_candidates: Floats | None,
         n: int,
+        wanted: Floats | None = None,
     ) -> list[tuple[Floats, Integers | None]]:
-        """The situations to choose between, in random order, each with its own candidates."""
+        """The situations to choose between, in random order, each with its own candidates.
+
+        If they are only a sample, each is also tried with the values of the board that is `wanted`.
+        """
         contexts, base = self._boards.contexts, self._base[0]
         if candidates is None or of_candidates is None:
             starts, named = base[None], None
@@ -132,8 +157,12 @@ class SituatedAsker:
                 line = start.copy()
                 line[free] = own
                 lines[line.tobytes()] = line
+        tried = random.permutation(np.reshape([*lines.values()], (-1, len(base))))[:most]
+        if wanted is not None:
+            moved = np.where(np.isnan(base) & (wanted >= 0), wanted, tried)
+            tried = np.array([*{line.tobytes(): line for line in (*tried, *moved)}.values()])
         options: list[tuple[Floats, Integers | None]] = []
-        for line in random.permutation(np.reshape([*lines.values()], (-1, len(base))))[:most]:
+        for line in tried:
             if named is None or candidates is None:
                 options.append((line[None], candidates))
             else:

@@ -3,11 +3,11 @@
 Whatever ranking and predicting do not need is imported by the method that does, since it is slow.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 import pandas as pd
 
@@ -272,6 +272,8 @@ class Model:
         all_users: bool = False,
         population: bool = False,
         context: Context | None = None,
+        board: Context | None = None,
+        cost: Mapping[Any, float] | None = None,
         strategy: str | None = None,
         candidates: Source | None = None,
         alternatives: int | None = None,
@@ -293,6 +295,10 @@ class Model:
             population: Sharpen the population's ranking, whoever answers. With contexts, sharpen
                 each one's, and choose the context of each pair too.
             context: Ask in this one. The rows gain its column. With time, idle items are left out.
+            board: Buy the votes, from any context, that sharpen this one's board most for their
+                cost. They are for the population, and a question may come many times.
+            cost: Of a vote, for each value of one column: {"human": 1, "judge": 0.02}. Without
+                `board`, it is the overall one that is sharpened.
             strategy: "epig" learns most about their other answers, and "bald" (or
                 "bald-closed-form") about their utilities; "eubo" finds a favourite; or "mes" or
                 "random". The default is "epig" for a person and "bald" for the population.
@@ -310,7 +316,7 @@ class Model:
         return ask.ask(
             self._boards, user, n, all_users=all_users, population=population, strategy=strategy,
             candidates=candidates, repeats=repeats, balanced=balanced, seed=seed, given=reading,
-            alternatives=alternatives, forbidden=forbidden, context=context,
+            alternatives=alternatives, forbidden=forbidden, context=context, board=board, cost=cost,
         )  # fmt: skip
 
     def update(

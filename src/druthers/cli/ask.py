@@ -30,6 +30,14 @@ def run(
         bool, typer.Option("--population", help="Sharpen the population's ranking (default).")
     ] = False,
     context: ContextOption = None,
+    board: Annotated[
+        list[str] | None,
+        typer.Option(metavar="VALUE", help="Buy the votes that sharpen this context's board most."),
+    ] = None,
+    cost: Annotated[
+        list[str] | None,
+        typer.Option(metavar="VALUE=AMOUNT", help="What a vote costs in a context. Give each."),
+    ] = None,
     n: Annotated[int, typer.Option("-n", metavar="N", help="Questions for each person.")] = 1,
     alternatives: Annotated[
         int | None,
@@ -77,6 +85,8 @@ def run(
             all_users=all_users,
             population=population,
             context=context or None,
+            board=board or None,
+            cost=_costs(cost) if cost else None,
             strategy=strategy and strategy.lower(),
             candidates=candidates,
             alternatives=alternatives,
@@ -98,3 +108,12 @@ def run(
         )
         names = (*names, "context")
     show(questions, form, {**as_they_are(*names), "gain": "{gain:#.3g}"})
+
+
+def _costs(written: list[str]) -> dict[str, float]:
+    form = "--cost as VALUE=AMOUNT, such as judge=0.02"
+    amounts = options.parse_assignments(written, form, at_last=True)
+    try:
+        return {name: float(amount) for name, amount in amounts.items()}
+    except ValueError:
+        raise typer.BadParameter(f"write {form}; each amount is a number.") from None
