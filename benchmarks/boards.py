@@ -2,17 +2,19 @@
 
     python benchmarks/boards.py [SEEDS]
 
-Every arena is simulated, with 20 items and 6,000 votes.
+Every arena is simulated.
 """
 
 import sys
+import warnings
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from markdown import number, part, progress, table
+from markdown import number, part, progress, span, table
 
 import druthers
+from druthers.api.support import TELLING
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 from arenas import START, arena
@@ -35,15 +37,62 @@ def marks(seed: int, size: float) -> pd.DataFrame:
     return pd.concat([contexts.assign(topic="contexts"), changes.assign(topic="changes")])
 
 
-def width_ratio(seed: int, bias: float) -> tuple[float, float]:
+def width_ratio(seed: int, own: int, bias: float, shape: dict) -> tuple[float, float]:
     """A judge's worth; and people's intervals with it, over those with that many more votes."""
-    votes = arena(12_000, 20, seed, contexts=2, deviation=[0.0, bias]).votes
+    shape = {"contexts": 2, "deviation": [0.0, bias], **shape}
+    votes = arena(20_000, 20, seed, **shape).votes
     people, judge = (votes[votes["category"] == name] for name in ("c0", "c1"))
-    model = druthers.fit(pd.concat([people.head(1000), judge.head(5000)]), context="category")
+    model = druthers.fit(pd.concat([people.head(own), judge.head(5000)]), context="category")
     worth = model.explain.judges("c0").set_index("judge")["worth"]["c1"]
-    alone = druthers.fit(people.head(1000 + round(worth)).drop(columns="category"))
+    more = arena(20_000, 20, seed, **shape | {"prompts": 0, "voters": 0}).votes
+    more = more[more["category"] == "c0"].tail(round(worth))
+    fresh = {
+        name: [f"new{at}" for at in more.index] for name in ("prompt", "user") if name in votes
+    }
+    alone = druthers.fit(pd.concat([people.head(own), more.assign(**fresh)]))
     boards = model.ranking(context="c0"), alone.ranking()
-    return worth, boards[0]["utility_sd"].mean() / boards[1]["utility_sd"].mean()
+    widths = [(board["score_high"] - board["score_low"]).mean() for board in boards]
+    return worth, widths[0] / widths[1]
+
+
+def judges() -> None:
+    rows = []
+    for name, *case in [
+        ("Biased by 0.05", 1000, 0.05, {}),
+        ("Biased by 0.15", 1000, 0.15, {}),
+        ("Biased by 0.3", 1000, 0.3, {}),
+        ("Votes at random", 1000, 0.0, {"sharpness": [1, 0]}),
+        ("Biased by 0.1", 60, 0.1, {}),
+        ("Biased by 0.1", 200, 0.1, {}),
+        ("Biased by 0.1", 5000, 0.1, {}),
+        ("The same, with 300 voters", 1000, 0.1, {"voters": 300}),
+        ("The same, on 80 prompts", 1000, 0.1, {"prompts": 80}),
+        ("The same, with ties", 1000, 0.1, {"tie_width": 0.4}),
+    ]:
+        worth, ratio = np.array([width_ratio(seed, *case) for seed in range(JUDGE_SEEDS)]).T
+        rows.append([name, number(case[0]), number(worth.mean()), span(ratio, 2)])
+        progress(*rows[-1])
+    print(table(["The judge", "People's votes", "`worth`", "Ratio of widths"], rows))
+
+
+def evidence(seeds: int) -> None:
+    def of_contexts(seed: int, size: float) -> float:
+        votes = arena(3000, 12, seed, contexts=4, deviation=size).votes
+        return druthers.fit(votes, context="category").explain.contexts()["log_bayes_factor"][0]
+
+    def of_groups(seed: int, size: float) -> float:
+        votes = arena(3000, 12, seed, contexts=4, deviation=size, voters=400).votes
+        votes["user"] += votes["category"]
+        people = votes[["user", "category"]].drop_duplicates()
+        explain = druthers.fit(votes).explain
+        return explain.groups("category", user_features=people)["log_bayes_factor"][0]
+
+    rows = []
+    for size in (0.0, 0.1, 0.2):
+        found = np.array([[of_contexts(at, size), of_groups(at, size)] for at in range(seeds)])
+        rows.append([f"{size:g}", *(f"{own} of {seeds}" for own in (found > TELLING).sum(axis=0))])
+        progress(*rows[-1])
+    print(table(["True deviation", "`contexts`", "`groups`"], rows, left=0))
 
 
 def main(seeds: int) -> None:
@@ -61,15 +110,12 @@ def main(seeds: int) -> None:
     headings = "Rows", "Marked", "Marked wrongly", "Large effects found", "90% intervals that cover"
     print(table(["True deviation", "Topic", *headings], rows, left=2))
 
-    rows = []
-    for bias in (0.05, 0.15, 0.3):
-        worth, ratio = np.mean([width_ratio(seed, bias) for seed in range(JUDGE_SEEDS)], axis=0)
-        rows.append([bias, number(worth), number(ratio, 2)])
-        progress(*rows[-1])
     print(part("judges"))
-    headings = "The judge's bias, as a deviation in utility", "`worth`", "Ratio of widths"
-    print(table(headings, rows, left=0))
+    judges()
+    print(part("evidence"))
+    evidence(4 * seeds)
 
 
 if __name__ == "__main__":
+    warnings.simplefilter("ignore", druthers.DruthersWarning)
     main(int(sys.argv[1]) if len(sys.argv) > 1 else 10)

@@ -148,10 +148,24 @@ def test_nothing_is_found_where_only_the_sharpness_differs(seed):
         5000, 12, seed, contexts=4, deviation=0, days=50, drift=0, sharpness=[1.4, 1, 1, 0.6]
     )
     explain = druthers.fit(truth.votes, context="category", time="date").explain
-    assert not explain.contexts()["credible"].any()
+    differences = explain.contexts()
+    assert not differences["credible"].any()
+    assert differences["log_bayes_factor"].min() > 3  # the sharpness is real
     assert not explain.changes()["credible"].any()
     sharpness = explain.context_summary().set_index("context")["sharpness"]
     assert sharpness["c0"] > 1.2 > 0.8 > sharpness["c3"]
+
+
+def test_each_column_has_its_own_evidence(tmp_path, capsys):
+    votes = arena(1000, 5, contexts=2, deviation=0.4).votes
+    model = druthers.fit(votes.assign(coin=votes.index % 2), context=["category", "coin"])
+    said = "strong evidence that 'category'", "no clear evidence that 'coin'"
+    for with_answers, sentences in (True, said), (False, ["cannot say whether 'coin'"]):
+        model.save(tmp_path / "m.druthers", with_answers=with_answers, overwrite=True)
+        with pytest.raises(SystemExit):
+            main(["explain", str(tmp_path / "m.druthers"), "contexts"])
+        told = capsys.readouterr().err
+        assert all(words in told for words in sentences)
 
 
 def test_one_credible_difference_in_a_hundred_has_the_wrong_sign():
@@ -161,16 +175,17 @@ def test_one_credible_difference_in_a_hundred_has_the_wrong_sign():
     assert 0.007 < np.mean(mean[marked] * truth[marked] < 0) < 0.013
 
 
-def test_a_judges_votes_are_worth_those_that_give_as_narrow_a_board():
-    truth = arena(14_000, 20, 2, contexts=2, deviation=[0.0, 0.15], shares=[1, 1])
+@pytest.mark.parametrize(("bias", "most"), [(0.05, 0.8), (0.15, 0.4)])
+def test_a_judges_votes_are_worth_those_that_give_as_narrow_a_board(bias, most):
+    truth = arena(14_000, 20, 2, contexts=2, deviation=[0.0, bias], shares=[1, 1])
     votes = truth.votes.replace({"category": {"c0": "Human", "c1": "bot"}})
     people, bot = (votes[votes["category"] == name] for name in ("Human", "bot"))
     model = druthers.fit(pd.concat([people.head(1500), bot]), context="category")
     judge = model.explain.judges().set_index("judge").loc["bot"]
     alone = druthers.fit(people.head(1500 + round(judge["worth"])).drop(columns="category"))
     widths = (own["utility_sd"].mean() for own in (model.ranking(context="human"), alone.ranking()))
-    assert next(widths) == pytest.approx(next(widths), rel=0.08)
-    assert 0.03 < judge["worth_each"] < 0.4
+    assert next(widths) == pytest.approx(next(widths), rel=0.03)
+    assert 0.03 < judge["worth_each"] < most
     order = [np.subtract.outer(*[truth.board(at).to_numpy()] * 2) > 0 for at in (0, 1)]
     alike = (order[0] == order[1])[np.triu_indices(20, 1)].mean()
     assert judge["agreement"] == pytest.approx(alike, abs=0.05)
@@ -224,6 +239,7 @@ def test_what_a_model_lacks_is_refused_by_name(league):
         (lambda: plain.ranking(all_contexts=True), "--all-contexts"),
         (lambda: plain.posterior(at=3), "--time COLUMN"),
         (lambda: plain.ask(context="x"), "--context COLUMN"),
+        (lambda: plain.ask(board="x"), "--context COLUMN"),
         (plain.explain.history, "history needs"),
         (plain.explain.judges, "judges needs"),
         (lambda: plain.chart("contexts"), "--context COLUMN"),

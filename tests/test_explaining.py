@@ -1,6 +1,7 @@
 """`Model.explain` and `druthers explain`, against simulations with known truth."""
 
 import json
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -11,6 +12,7 @@ from hypothesis import strategies as st
 from scipy.special import ndtr
 
 import druthers
+from druthers.analysis.insight.groups import evidence_of_groups
 from druthers.analysis.insight.mixture import deconvolve
 from druthers.cli import main
 
@@ -188,6 +190,24 @@ def test_groups_of_a_category_and_of_a_number(camps):
     assert ages["group"].iloc[0].startswith("20 to ")
     with pytest.raises(druthers.InputError, match="Did you mean 'camp'"):
         model.explain.groups("camps")
+
+
+def test_only_a_feature_that_tells_groups_apart_has_evidence(camps):
+    model, _, camp = camps
+    explain, random = model.explain, np.random.default_rng(0)
+    assert explain.groups("camp")["log_bayes_factor"].min() > 20
+    assert explain.groups("age")["log_bayes_factor"].max() < 0
+    # Both sides of the coin are far from the population, but not from each other.
+    coins = pd.DataFrame({"user": np.flatnonzero(camp), "coin": random.integers(2, size=90)})
+    assert explain.groups("coin", user_features=coins)["log_bayes_factor"].max() < 0
+
+
+def test_shuffles_discount_the_evidence_of_a_model_that_understates_tastes(camps):
+    posteriors, random = camps[0].explain._posteriors, np.random.default_rng(0)
+    summary = posteriors.summary._replace(slope=2.0 * posteriors.summary.slope)
+    wrong = replace(posteriors, summary=summary)
+    assert evidence_of_groups(wrong, random.integers(4, size=300), 0) < 3
+    assert evidence_of_groups(wrong, camps[2][camps[0].users.astype(int)], 0) > 20
 
 
 def test_recommendations_are_unseen_and_best_first(crowd):

@@ -1,25 +1,26 @@
 """The tables of a model with contexts: which items differ by them, and how judges compare."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from druthers.analysis.evaluation.implied import as_pairs
 from druthers.analysis.insight.contrasts import Contrast, agreement, contrast, credible
-from druthers.analysis.insight.judges import Voice, worth_in_votes
+from druthers.analysis.insight.judges import precision, precision_from_votes
 from druthers.analysis.insight.scales import SCALES, deviations_for
 from druthers.api.boards import Boards, Context
 from druthers.api.rank import LEVEL
+from druthers.api.support import evidence_of_context, refitted
+from druthers.core.answers import Answers
 from druthers.core.arguments import one_of
-from druthers.core.arrays import Floats, Integers
+from druthers.core.arrays import Floats
 from druthers.core.errors import InputError
-from druthers.core.linalg import squares
-from druthers.core.situations import columns_of
+from druthers.core.posterior import Population
 from druthers.core.wording import some
 from druthers.data.labels import heading
+from druthers.methods import ONE_TASTE
 
 HUMAN = ("human", "humans", "people")  # names of the context that judges are set beside
 _OF_ONE_CONTEXT = {"sharpness": (1.0, 0.0), "context": (0.0, 0.0)}
@@ -39,12 +40,20 @@ class ContextAnalyses:
     def contexts(
         self, *, reference: Context | None = None, scale: str = "utility", level: float = LEVEL
     ) -> pd.DataFrame:
-        """`context,item,answers,difference,difference_low,difference_high,credible` by clarity.
+        """`context,item,answers,difference` with its interval, `credible,log_bayes_factor`.
 
         `difference` is how much better the item does there than overall, or than in the context
         `reference`, beyond what the context's sharpness explains. About 1 in 100 of the
         `credible` ones has the wrong sign. `scale` is "utility", "elo" or "jod".
+        The clearest come first. `log_bayes_factor` is the evidence that the context's column
+        matters at all, and takes one more fit; above 3 it is telling.
         """
+        table = self._differences(reference, scale, level)
+        columns = table.pop("column")
+        evidence = {at: evidence_of_context(self._boards.record, at) for at in columns.unique()}
+        return table.assign(log_bayes_factor=columns.map(evidence).astype(float))
+
+    def _differences(self, reference: Context | None, scale: str, level: float) -> pd.DataFrame:
         boards = self._boards
         boards.require("context", "contexts")
         unit = boards.unit(one_of(SCALES[1:], scale, "scale of differences", "scales"))
@@ -65,6 +74,7 @@ class ContextAnalyses:
                 own, other, stretch, (stretch**2 * other.variance - own.variance).clip(0)
             )
             names = {
+                "column": column,
                 "context": boards.name(column, place),
                 "item": boards.record.answers.items[items],
             }
@@ -91,7 +101,7 @@ class ContextAnalyses:
 
         As `context_summary`, but beside the context `reference`: by default, one called "human",
         "humans" or "people". `worth` is how many of its votes would tell as much of its board as
-        all of the judge's do.
+        all of the judge's do. It takes a fit to the reference's votes, and one with each judge's.
         """
         boards = self._boards
         boards.require("context", "judges")
@@ -125,8 +135,8 @@ class ContextAnalyses:
         columns, base, known = boards.contexts, boards.overall.situation, -1
         if reference is not None:
             column, known, base = self._reference(reference)
-            columns = [column]
-        marked = self.contexts(reference=reference, level=level).query("credible")
+            columns, worth = [column], self._worths(column, base)
+        marked = self._differences(reference, "utility", level).query("credible")
         rows = []
         for column, place, situation in boards.each_context(columns, base):
             name, counts = boards.name(column, place), standings.answers_in(column, place)
@@ -147,38 +157,35 @@ class ContextAnalyses:
             row["higher"] = _listed(own.loc[own["difference"] > 0, "item"])
             row["lower"] = _listed(own.loc[own["difference"] < 0, "item"])
             if reference is not None:
-                is_own = place == known
-                row["worth"] = (
-                    float(row["answers"]) if is_own else self._worth(column, situation, base)
-                )
+                row["worth"] = float(row["answers"]) if place == known else worth(place)
             rows.append(row)
         return pd.DataFrame(rows).sort_values(
             "answers", ascending=False, kind="stable", ignore_index=True
         )
 
-    def _worth(self, column: int, judge: Floats, reference: Floats) -> float:
-        boards, overall = self._boards, self._boards.overall
-        answers, population = boards.record.answers, overall.posterior.population
-        pairs = as_pairs(answers.pairs, answers.sets)[0]
+    def _worths(self, column: int, reference: Floats) -> Callable[[int], float]:
+        """For a judge's place in the column: by fits to the reference's votes, with its and not."""
+        boards, record, field = self._boards, self._boards.record, self._boards.overall.field
+        answers, situation = record.answers, reference.copy()
+        if boards.time is not None:
+            situation[0, boards.time] = boards.span[1]
+        levels = answers.situations()[:, column]
 
-        def voice(situation: Floats) -> Voice:
-            place = int(situation[0, column])
-            sizes = (self._learned(kind, column, place)[0] for kind in ("sharpness", "context"))
-            own = pairs.take(boards.fitting(situation, pairs.situation))
-            return Voice(overall.whole.within(situation), own, *sizes)
+        def votes(*judges: int) -> Answers:
+            kept = np.isin(levels, [reference[0, column], *judges])
+            return answers.take(*np.split(kept, [len(answers.pairs)]))
 
-        own = voice(judge)
-        shared: list[tuple[Integers, float]] = [
-            (own.pairs.user.astype(np.int64), population.mean_personal_variance() / 2)
-        ]
-        for at in columns_of(boards.circumstances, "cluster"):
-            levels, spread = own.pairs.situation[:, at], self._learned("cluster", at, -1)[0]
-            alone = -1.0 - np.arange(len(levels))  # a vote with no cluster shares nothing
-            places = np.unique(np.where(levels >= 0, levels, alone), return_inverse=True)[1]
-            shared.append((places, float(np.nan_to_num(spread)) ** 2))
-        unsure = squares(population.mean_root - population.mean_root.mean(axis=0)).mean()
-        consensus = float(population.mean.var() + unsure)
-        return worth_in_votes(own, voice(reference), overall.field, consensus, shared)
+        def board(own: Answers) -> Population:
+            fit = record.fit if len(own) == len(answers) else refitted(record, own)
+            return fit.posterior.within(situation).population.take(field)
+
+        if not len(own := votes()):
+            return lambda _: 0.0
+        alone = board(own)
+        apart = refitted(record, own.with_circumstances([]), ONE_TASTE).posterior.population
+        count = boards.standings.questions_in(column, int(reference[0, column]))
+        each = precision_from_votes(apart.take(field)) / max(count, 1)
+        return lambda judge: max(precision(board(votes(judge))) - precision(alone), 0.0) / each
 
     def _reference(self, context: Context) -> tuple[int, int, Floats]:
         situation = self._boards.situation(context)
@@ -197,7 +204,8 @@ class ContextAnalyses:
 
 
 def _no_contrasts() -> pd.DataFrame:
-    kinds = {"context": str, "item": str, "answers": int} | dict.fromkeys(Contrast._fields, float)
+    kinds = {"column": int, "context": str, "item": str, "answers": int}
+    kinds |= dict.fromkeys(Contrast._fields, float)
     return pd.DataFrame({name: pd.Series(dtype=kind) for name, kind in kinds.items()})
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from druthers.analysis.insight import strata
 from druthers.analysis.insight.banners import credibly_above
-from druthers.analysis.insight.groups import group_tastes
+from druthers.analysis.insight.groups import evidence_of_groups, group_tastes
 from druthers.analysis.insight.sample import Average, effective
 from druthers.analysis.insight.scales import deviations_for
 from druthers.api.item_analyses import ItemAnalyses, stacked
@@ -41,6 +41,8 @@ class GroupAnalyses(ItemAnalyses):
         """`group,people,item,score,score_low,score_high,rank` for each value of a user feature.
 
         A number with many values is cut into quarters. Small groups lean on the population.
+        A last column, `log_bayes_factor`, is the evidence that the feature matters at all; above 3
+        it is telling.
         """
         self._of_items("groups", BY_SEGMENT)
         self._varied_tastes()
@@ -59,7 +61,8 @@ class GroupAnalyses(ItemAnalyses):
             score, low, high = tastes.scores(), tastes.scores(-margin), tastes.scores(margin)
             tables[names[at]] = table = self._ranked(score=score, score_low=low, score_high=high)
             table.insert(0, "people", np.count_nonzero(group == at))
-        return stacked("group", tables)
+        evidence = evidence_of_groups(posteriors, group, self._seed)
+        return stacked("group", tables).assign(log_bayes_factor=evidence)
 
     def banner(
         self,

@@ -46,6 +46,18 @@ def _show_items(table: "pd.DataFrame", level: float, in_elo: bool) -> None:
         tell(
             f"Credible, allowing for the many comparisons: {table[flag].sum():,} of {len(table):,}."
         )
+    if "log_bayes_factor" in table:
+        # With several columns, each context is written COLUMN=VALUE.
+        named = table["context"].str.extract(r"^(.+?)=", expand=False)
+        names = named.map(repr) if named.nunique() > 1 else ["the context"] * len(table)
+        tell_evidence(dict(zip(names, table["log_bayes_factor"], strict=True)))
+
+
+def tell_evidence(log_bayes_factors: dict[str, float]) -> None:
+    from druthers.api.support import verdict
+
+    for column, evidence in log_bayes_factors.items():
+        tell(verdict(column, evidence))
 
 
 def _show_summary(table: "pd.DataFrame", level: float) -> None:

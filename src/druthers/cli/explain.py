@@ -8,7 +8,7 @@ import typer
 
 import druthers
 from druthers.cli import destinations, maxdiff_tables, options
-from druthers.cli.board_tables import show_board_table
+from druthers.cli.board_tables import show_board_table, tell_evidence
 from druthers.cli.options import Format
 from druthers.cli.output import as_they_are, show
 from druthers.cli.rank import ContextOption
@@ -305,6 +305,10 @@ def run(
         return
     if call.of_study or scenario is not None:
         show_study_table(table, form, level or 0.9)
+        return
+    if topic is Topic.GROUPS and form is Format.TABLE:
+        _show(table.drop(columns="log_bayes_factor"), form)
+        tell_evidence({repr(keywords["feature"]): table["log_bayes_factor"].iloc[0]})
         return
     _show(table, form)
     if table.empty:

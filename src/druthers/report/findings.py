@@ -11,7 +11,7 @@ from druthers.api.effects import effects
 from druthers.api.explain import Explanation
 from druthers.api.rank import LEVEL, rank
 from druthers.api.study import user_features_of
-from druthers.api.support import may_be_chance
+from druthers.api.support import may_be_chance, verdict
 from druthers.core.errors import DruthersError, InputError
 from druthers.core.features import Features
 from druthers.core.limits import SMALLEST_GROUP
@@ -310,14 +310,15 @@ class Findings:
 
     @cached_property
     def groups(self) -> dict[str, pd.DataFrame]:
-        """For the first few user features: group,people,favourites, for the largest groups."""
+        """For the first few user features: group,people,favourites,verdict; the largest groups."""
         tables = {}
         for feature in self.splits.features.columns[:_MOST_FEATURES] if self.has("splits") else ():
             with suppress(InputError):
                 table = self.explain.groups(feature, user_features=self.splits.features)
+                said = verdict("this feature", table["log_bayes_factor"].iloc[0])
                 groups = table.groupby(["group", "people"], sort=False)
                 best = groups["item"].agg(lambda items: list(items.head(TOP)))
-                table = best.reset_index(name="favourites")
+                table = best.reset_index(name="favourites").assign(verdict=said)
                 tables[feature] = table.nlargest(_MOST_GROUPS, "people").sort_index()
         return tables
 

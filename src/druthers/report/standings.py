@@ -6,7 +6,8 @@ from functools import cached_property
 import pandas as pd
 
 from druthers.api.boards import date_text
-from druthers.api.rank import Where, rank
+from druthers.api.rank import LEVEL, Where, rank
+from druthers.api.support import verdict
 from druthers.core.errors import InputError
 from druthers.core.limits import SMALLEST_GROUP
 from druthers.core.wording import counted
@@ -67,7 +68,7 @@ class BoardFindings(Findings):
     def favours(self) -> pd.DataFrame:
         if not self.has("judges"):
             raise InputError(self.refusal("judges"))
-        table = self.explain.contexts(reference=self.explain.default_reference)
+        table = self.explain._differences(self.explain.default_reference, "utility", LEVEL)
         return table[~table["context"].isin(self.small_contexts)]
 
     @cached_property
@@ -98,13 +99,18 @@ def summary(found: BoardFindings) -> Iterator[Line]:
 
 
 def _contexts(found: BoardFindings) -> str:
+    which = "the most telling column" if len(found.boards.contexts) > 1 else "the context"
+    evidence = found.differences["log_bayes_factor"].max()
+    said = "" if pd.isna(evidence) else f" {verdict(which, evidence)}"
     if (clear := found.differences.query("credible")).empty:
-        return "No item clearly does better or worse in any one context than it does overall."
+        return (
+            f"No item clearly does better or worse in any one context than it does overall.{said}"
+        )
     first = clear.iloc[0]
     return (
         f"Yes, for {counted(clear['item'].nunique(), 'item')}. Most clearly, "
         f"{quoted(first['item'])} does {'better' if first['difference'] > 0 else 'worse'} in "
-        f"{quoted(first['context'])} than overall."
+        f"{quoted(first['context'])} than overall.{said}"
     )
 
 

@@ -1,67 +1,21 @@
-"""How many of the reference's votes would tell as much of its board as a judge's do.
-
-Item by item, a judge's votes measure `sharpness × consensus + its own deviation`. However many they
-are, they leave that deviation, and the reference's own, unknown. So their worth has a ceiling.
-"""
-
-from typing import NamedTuple
+"""How narrow a board is, on a scale along which votes from new people on new prompts add up."""
 
 import numpy as np
 
-from druthers.core.answers import Pairs
-from druthers.core.arrays import Floats, Integers
-from druthers.core.posterior import Posterior
-
-_SAMPLE, _NUDGE = 2000, 1e-3
+from druthers.core.linalg import squares
+from druthers.core.posterior import Population
 
 
-class Voice(NamedTuple):
-    """One context's votes."""
-
-    board: Posterior
-    pairs: Pairs
-    sharpness: float
-    spread: float  # of the items' deviations in it
+def precision(board: Population) -> float:
+    """From its intervals' mean width, in units of all the noise in a stranger's vote."""
+    deviation = np.sqrt(squares(board.mean_root - board.mean_root.mean(axis=0))).mean()
+    return float((1.0 + board.mean_personal_variance()) / deviation**2)
 
 
-def worth_in_votes(
-    judge: Voice,
-    reference: Voice,
-    items: Integers,
-    consensus: float,
-    shared: list[tuple[Integers, float]],
-) -> float:
-    """In votes that are each on a new prompt and by a new person.
+def precision_from_votes(board: Population) -> float:
+    """Less the prior's, whose variance is that of the means and of what is left about them.
 
-    `consensus` is its variance among `items`. `shared` has the level of each of the judge's votes,
-    and the variance that an item's votes at one level have in common: for prompts, and for people.
+    While the votes are few, each is blurred by the doubt about its lead. That wears off.
     """
-    pairs, size = judge.pairs, judge.board.items
-    if not (len(pairs) and len(reference.pairs)):
-        return 0.0
-    side, count = np.append(pairs.a, pairs.b).astype(np.int64), np.tile(pairs.count, 2)
-    votes = np.maximum(np.bincount(side, count, size), 1e-9)
-    balance = len(items) / (len(items) - 1)  # the opponents' errors partly cancel
-    error = 1.0 / (balance * _information(judge) * votes)
-    for levels, variance in shared:
-        cells, cell = np.unique(np.tile(levels, 2) * size + side, return_inverse=True)
-        repeats = np.bincount(cell, count)
-        error += variance * np.bincount(cells % size, repeats * (repeats - 1.0), size) / votes**2
-    left = 1.0 / (1.0 / consensus + judge.sharpness**2 / (judge.spread**2 + error[items]))
-    before, after = (
-        reference.sharpness**2 * own + reference.spread**2 for own in (consensus, left)
-    )
-    return float(np.sum(1.0 / after - 1.0 / before) / (2.0 * balance * _information(reference)))
-
-
-def _information(voice: Voice) -> float:
-    """Fisher's, of a stranger's vote about its lead, averaged over the pairs that were shown."""
-    population, step = voice.board.population, 1 + len(voice.pairs) // _SAMPLE
-    a, b = voice.pairs.a[::step], voice.pairs.b[::step]
-    lead, variance = population.mean[a] - population.mean[b], population.personal_variance(a, b)
-
-    def chances(shift: float) -> Floats:
-        return np.array(voice.board.likelihood.chances(lead + shift, variance))
-
-    slope = (chances(_NUDGE) - chances(-_NUDGE)) / (2.0 * _NUDGE)
-    return float(np.sum(slope**2 / np.maximum(chances(0.0), 1e-12)) / len(lead))
+    unsure = 1.0 / precision(board)
+    return float((1.0 / unsure - 1.0 / (board.mean.var() + unsure)) * (1.0 + 2.0 * unsure))
