@@ -38,7 +38,7 @@ def design_effect(weight: Floats) -> float:
     return float(weight @ weight / weight.sum())
 
 
-def _components(a: Integers, b: Integers, size: int) -> Integers:
+def components(a: Integers, b: Integers, size: int) -> Integers:
     """A number for each node of the graph with edges a-b, shared within a connected component.
 
     Every model is checked as it is opened, and SciPy's routine takes longer to import than to run.
@@ -423,7 +423,7 @@ class Answers:
         for step in dict.fromkeys([max(1, (len(pairs) + len(first)) // (20 * size)), 1]):
             a = np.concatenate([pairs.a[::step], first[::step]])
             b = np.concatenate([pairs.b[::step], sets.item[::step]])
-            if not (island := _components(a, b, size)).any():
+            if not (island := components(a, b, size)).any():
                 break
         return island
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from druthers.core.answers import Answers
+from druthers.core.answers import Answers, components
 from druthers.core.arrays import NOTHING, Floats, Integers, owners
 from druthers.core.coding import Coding
 from druthers.core.likelihoods import Likelihood
@@ -117,11 +117,15 @@ class ShardState:
     @cached_property
     def neighbours(self) -> Integers:
         """For each slot, with how many others its user compared it."""
-        rows = self.shard.rows
-        owner = owners(rows.slot_start)
-        degree = np.bincount(self._edges().ravel(), minlength=len(owner))[: len(owner)]
-        others, in_sets = np.diff(rows.slot_start)[owner] - 1, np.diff(rows.latent_start)[owner] > 0
-        neighbours = np.where(in_sets, others, np.minimum(degree, others)).clip(1)
+        rows, (first, second) = self.shard.rows, self._edges()
+        owner, is_copy = owners(rows.slot_start), rows.latent_slot != THRESHOLD
+        slots, in_sets = len(owner), second >= len(owner)
+        question = components(first[in_sets] - slots, second[in_sets] - slots, len(is_copy))
+        rivals = np.append(np.ones(slots), np.bincount(question, is_copy)[question] - 1.0)
+        # An edge between a slot and a copy counts for all of that copy's rivals.
+        degree = np.bincount(first, minlength=slots)[:slots]
+        degree = degree + np.bincount(second[~in_sets], rivals[first[~in_sets]], slots)
+        neighbours = np.minimum(degree, np.diff(rows.slot_start)[owner] - 1).clip(1).astype(int)
         return np.asarray(neighbours, np.min_scalar_type(neighbours.max(initial=1)))
 
     def _edges(self) -> Integers:
