@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, ndtr
 
+from druthers.core.likelihoods import CLARITY
+
 LOGITS = 1.702
 
 
@@ -18,6 +20,11 @@ class Study(NamedTuple):
     def coverage(self, model):
         ranking = model.ranking(**self.board).set_index("item").loc[self.truth.index]
         return 100 * self.truth.between(ranking.score_low, ranking.score_high).mean()
+
+
+def clarity_of(model, user):
+    place = model.users.get_indexer([user])
+    return model._posterior.styles(place)[0, CLARITY]
 
 
 def pairs(random, items, count):

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pandas as pd
 import pytest
+from departures import clarity_of
 from pandas.testing import assert_frame_equal
 
 import druthers
@@ -78,7 +79,8 @@ def test_predictions_follow_from_the_posterior(model, user):
     assert np.linalg.eigvalsh(covariance).min() > -1e-9
     contrast = np.array([1.0, -1.0])
     lead, variance = contrast @ mean, contrast @ covariance.to_numpy() @ contrast
-    expected = model._posterior.likelihood.exceeds(lead, variance)
+    clarity = clarity_of(model, user)
+    expected = model._posterior.likelihood.exceeds(clarity * lead, clarity**2 * variance)
     assert chance(model, user or "", "i1", "i4") == pytest.approx(expected, abs=1e-6)
 
 

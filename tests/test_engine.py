@@ -18,8 +18,8 @@ from druthers.core.likelihoods import Likelihood
 from druthers.core.linalg import mirror
 from druthers.ep import READ_ONLY, Effort, Prior, padded, solve
 from druthers.ep.compiled import network
-from druthers.ep.compiled.responses import Responses, add_responses
 from druthers.ep.shards import GRAPH_SPACE, ITEM_SPACE, PAIR_SPACE, Shard
+from druthers.ep.styles import responses_of
 from druthers.ep.threads import Threads
 
 SPACES = {"pair": PAIR_SPACE, "item": ITEM_SPACE, "graph": GRAPH_SPACE}
@@ -385,8 +385,7 @@ def test_the_slopes_in_thresholds_and_effects_match_finite_differences():
         return padded(prior, shard, link), solve(prior, shard, link, THOROUGH, cavities=True)
 
     at = np.array([0.4, 1.3, *[0.3] * shard.covariates.shape[1]])
-    found = Responses.zeros(2, len(at) - 2)
-    add_responses(shard.rows, *solved(at), shard.covariates, found)
+    found, _ = responses_of(shard, *solved(at), Likelihood(thresholds=at[:2], effects=at[2:]))
     expected = [
         (solved(at + step)[1].log_evidence - solved(at - step)[1].log_evidence).sum() / 2e-3
         for step in 1e-3 * np.eye(len(at))

@@ -24,8 +24,10 @@ from druthers.model.data_summary import DataSummary
 from druthers.model.learner import Ascent, Learner
 from druthers.model.optimiser import Assessment, State
 from druthers.model.people import Plan, ShardState
+from druthers.model.styles import StylePriors
 from druthers.model.tastes import first_factors
 from druthers.model.tastes.factors import Factors
+from druthers.model.terms import Census
 
 ITEMS, USERS = 8, 6
 THOROUGH = Effort(500, 1e-11)
@@ -50,7 +52,8 @@ class Study:
         items = Items(random.normal(size=(ITEMS, 2)), constants)
         summary = DataSummary.of(self.answers)
         tastes = Factors(summary, items, random.normal(size=(USERS, 1)))
-        self.model = Learner(summary, items, tastes, (), constants)
+        ordinary = StylePriors(summary, Census(map, (), ITEMS, summary), False, constants)
+        self.model = Learner(summary, items, tastes, (), ordinary, constants)
         self.x = {
             name: value + 0.3 * random.normal(size=value.shape)
             for name, value in self.model.start().items()

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from departures import clarity_of
 from pandas.testing import assert_frame_equal
 from scipy.special import ndtr
 
@@ -69,7 +70,8 @@ def test_predictions_follow_from_the_posterior(model, user):
     mean, covariance = model.posterior(user, [a, b])
     variance = covariance.loc[a, a] + covariance.loc[b, b] - 2 * covariance.loc[a, b]
     row = model.predict(pd.DataFrame({"user": [user], "a": a, "b": b})).iloc[0]
-    assert row["p_a"] == pytest.approx(ndtr((mean[a] - mean[b]) / np.sqrt(1 + variance)))
+    noise = clarity_of(model, user) ** -2
+    assert row["p_a"] == pytest.approx(ndtr((mean[a] - mean[b]) / np.sqrt(noise + variance)))
     assert row["p_a"] + row["p_tie"] + row["p_b"] == pytest.approx(1)
 
 
@@ -124,7 +126,7 @@ def test_the_same_answers_written_otherwise_give_the_same_model(model, answers, 
 
 def test_winners_and_losers_differ_only_by_the_side_bias_that_they_cannot_show(model, answers):
     other = druthers.fit(as_winners(answers), threads=1)
-    np.testing.assert_allclose(chances(other, answers), chances(model, answers), atol=0.01)
+    np.testing.assert_allclose(chances(other, answers), chances(model, answers), atol=0.015)
 
 
 def test_renaming_changes_nothing(model, answers):

@@ -134,7 +134,7 @@ def test_the_order_of_day_and_month_is_remembered(tmp_path):
     votes = VOTES[["a", "b", "outcome"]].assign(date=VOTES["date"].dt.strftime("%d/%m/%Y"))
     druthers.fit(votes[:300], time="date").save(tmp_path / "model")
     model = druthers.load(tmp_path / "model")
-    assert "to 2024-04-03" in str(model.update(votes[:3].assign(date="03/04/2024")))
+    assert "to 2024-04-03" in str(model.update(votes[:9].assign(date="03/04/2024")))
     with pytest.raises(InputError, match="read as day-first; --dates"):
         model.predict(votes[:1].assign(date="04/13/2024"))
     assert len(model.predict(votes[:1].assign(date="04/13/2024"), dates="month-first")) == 1
@@ -199,7 +199,7 @@ def test_a_situated_file_predicts_as_it_did():
     model = druthers.load(stem.with_suffix(".druthers"))
     np.testing.assert_allclose(model.predict(expected)["p_a"], expected["p_a"], atol=1e-6)
     more = expected[:1].iloc[:, :-3].assign(outcome="a", date="03/04/2025")
-    assert "to 2025-04-03" in str(model.update(more, refit=False))
+    assert "as far as 2025-04-03" in " ".join(model.update(more, refit=False).notes)
     assert model.update().converged
 
 

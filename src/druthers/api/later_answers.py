@@ -25,7 +25,7 @@ from druthers.data.labels import place_of
 from druthers.data.later_files import reopened
 from druthers.data.layouts import two_sides
 from druthers.data.layouts.wide import by_place
-from druthers.data.merge import aligned, appended, with_unranked
+from druthers.data.merge import aligned, appended, next_place, with_unranked
 from druthers.data.options import DEFAULTS, OF_ATTRIBUTES, ReadKeywords, ReadOptions
 from druthers.data.rated import refuse_unplaced_ratings
 from druthers.data.repeats import copies, refuse_copies
@@ -157,7 +157,8 @@ def one_known_pair(record: Record, source: Source | None) -> Pairs | None:
     if min(found) < 0 or a == b or (outcome == "tie" and not offers_tie):
         return None
     sided = len(layouts_of(record)) > 1 or answers.pairs.sided.any()
-    return Pairs.of(found[0], found[1:2], found[2:], GRADES[outcome], 1, offers_tie, sided)
+    said = GRADES[outcome], 1, offers_tie, sided
+    return Pairs.of(found[0], found[1:2], found[2:], *said, place=next_place(answers))
 
 
 def joined_to(

@@ -19,14 +19,14 @@ from druthers.data.rated import with_sets_joined
 
 def with_pairs(answers: Answers, more: Pairs) -> Answers:
     """`more` has the indices and the covariates of `answers`. Each goes after its user's own."""
-    more = replace(more, place=more.place + _next_place(answers)).by_user()
+    more = more.by_user()
     places = answers.pairs.user.searchsorted(more.user, side="right")
     old, new = vars(answers.pairs), vars(more)
     columns = {name: np.insert(old[name], places, new[name], axis=0) for name in old}
     return replace(answers, pairs=Pairs(**columns))
 
 
-def _next_place(answers: Answers) -> int:
+def next_place(answers: Answers) -> int:
     return 1 + int(max(answers.pairs.place.max(initial=0), answers.sets.place.max(initial=0)))
 
 
@@ -40,7 +40,10 @@ def appended(old: Answers, new: Answers, repeats: bool = False) -> Answers:
     direct = Anchoring.joined([old.anchoring, new.anchoring])
     if len(new.anchoring):  # as within a file, a yes or no that is said again counts once
         direct = direct.take(~pd.DataFrame(vars(direct)).duplicated().to_numpy())
-    new = replace(new, sets=replace(new.sets, place=new.sets.place + _next_place(old)))
+    if (places := np.append(new.pairs.place, new.sets.place)).size:
+        shift = next_place(old) - places.min()
+        new = replace(new, pairs=replace(new.pairs, place=new.pairs.place + shift))
+        new = replace(new, sets=replace(new.sets, place=new.sets.place + shift))
     return with_sets_joined(replace(with_pairs(old, new.pairs), anchoring=direct), new, repeats)
 
 

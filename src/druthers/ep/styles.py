@@ -4,7 +4,7 @@ A tie width, a stretch and a clarity are factors, whose logarithms have a normal
 learned variance, the `spread`. A few people also stray: all of their utilities have more variance.
 """
 
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 from scipy.special import softmax
@@ -12,9 +12,11 @@ from scipy.special import softmax
 from druthers.core.arrays import Floats
 from druthers.core.likelihoods import STRAY, Likelihood
 from druthers.ep.compiled import layout
-from druthers.ep.compiled.responses import Responses, add_responses
 from druthers.ep.shards import Shard
 from druthers.ep.solve import CONVERGE, Prior, Setting, padded, solve
+
+if TYPE_CHECKING:
+    from druthers.ep.compiled.responses import Responses
 
 _STRAYS = np.array([0.0, 1.0, 4.0, 16.0])  # as multiples of `Likelihood.stray_size`
 _LONGEST_STEP, _FULL_PACE = 0.7, 0.8
@@ -124,8 +126,10 @@ class Styles:
 
 def responses_of(
     shard: Shard, prior: layout.Prior, summary: layout.Summary, likelihood: Likelihood
-) -> tuple[Responses, Floats]:
+) -> tuple["Responses", Floats]:
     """And each person's scores, for `Step.of`."""
+    from druthers.ep.compiled.responses import Responses, add_responses  # which loads Numba
+
     sizes = len(likelihood.thresholds), shard.covariates.shape[1], len(likelihood.context_styles)
     responses, of_people = Responses.zeros(*sizes), np.zeros((len(shard.users), 2, STRAY))
     contexts, forces = likelihood.contexts_of(shard.situation), 0.0 * summary.copy_curvature

@@ -94,7 +94,7 @@ class ShardState:
             self.makeup = shard.members[shard.rows.slot_item]
         self.engine = shard if self.makeup is None else shard.with_slots_apart()
         self.tastes = Tastes(*np.zeros((2, len(shard.users), plan.factors)))
-        self.styles = OwnStyles(shard.rows, plan.factors > 0)
+        self.styles = OwnStyles(shard.rows)
         self._exchange: Exchange | None = None
         slots = np.diff(shard.rows.slot_start)
         telling = np.minimum(np.diff(shard.rows.row_start), _ROWS_A_SLOT * slots)
@@ -230,6 +230,6 @@ class ShardState:
         for state in (self.shard.sites.precision, self.shard.sites.shift, *self.tastes):
             state[:] = 0.0
         self.shard.sites.damping[:] = 0.5
-        self.styles = OwnStyles(self.shard.rows, self._plan.factors > 0)
+        self.styles = OwnStyles(self.shard.rows)
         if self._exchange:
             self._exchange.forget()

@@ -33,8 +33,8 @@ class OfPeople(NamedTuple):
 class OwnStyles(Styles):
     """They move as a pass begins, and so with the newest spreads."""
 
-    def __init__(self, rows: Rows, are_learned: bool) -> None:
-        super().__init__(np.tile(ORDINARY, (len(rows.weight) * are_learned, 1)))
+    def __init__(self, rows: Rows) -> None:
+        super().__init__(np.tile(ORDINARY, (len(rows.weight), 1)))
         self._rows, self._weight = rows, rows.weight * (np.diff(rows.row_start) > 0)
         self._common_step = NOTHING
         self._said: tuple[Floats, Strays] | None = None
@@ -48,7 +48,7 @@ class OwnStyles(Styles):
         return Step.of(self.logarithm, scores, likelihood.style_spreads, self._common_step)
 
     def assess(self, likelihood: Likelihood, summary: Summary, scores: Floats) -> OfPeople | None:
-        if not self.values.size:
+        if not likelihood.style_spreads.size:
             return None
         weight, strays = (
             self._weight,

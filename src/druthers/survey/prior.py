@@ -25,7 +25,7 @@ from druthers.ep.posterior import PersonalPosterior
 from druthers.methods.blank import likeness
 from druthers.storage.record import Record
 
-_TIE_WIDTH = 0.2  # until someone has been unable to decide
+_ORDINARY = Likelihood(thresholds=np.array([0.2]))  # until someone has been unable to decide
 _FEATURE_DIRECTIONS = 8
 #: Even where people have agreed so far, the next one's own answers must be able to count.
 _LEAST_RESIDUAL = 0.25
@@ -39,7 +39,7 @@ class Prior:
     """Over the survey's items, or its attributes' levels, in their order, under the probit."""
 
     population: Population
-    tie_width: float = _TIE_WIDTH
+    likelihood: Likelihood = _ORDINARY
 
     @classmethod
     def blank(cls, items: pd.Index, features: Features | None = None) -> Self:
@@ -61,8 +61,14 @@ class Prior:
         residual = fitted.residual + squares(fitted.mean_root - fitted.mean_root.mean(axis=0))
         residual = np.maximum(residual, _LEAST_RESIDUAL)
         population = replace(fitted, mean_root=fitted.mean_root[:, :0], residual=residual)
-        thresholds = posterior.likelihood.thresholds
-        return cls(population, float(scale * thresholds[0]) if thresholds.size else _TIE_WIDTH)
+        learned = posterior.likelihood
+        thresholds = (
+            scale * learned.thresholds[:1] if learned.thresholds.size else _ORDINARY.thresholds
+        )
+        styles = {
+            name: getattr(learned, name) for name in ("style_spreads", "stray_share", "stray_size")
+        }
+        return cls(population, Likelihood(thresholds=thresholds, **styles))
 
     @classmethod
     def of_levels(cls, levels: Profiles, record: Record | None = None) -> Self:
@@ -98,8 +104,7 @@ class Prior:
     @cached_property
     def _before_pairs(self) -> Posterior:
         silent = Shard.of(self._answers(Pairs.of(0, [], [])))
-        likelihood = Likelihood(thresholds=np.array([self.tie_width]))
-        return PersonalPosterior(self.population, likelihood, silent)
+        return PersonalPosterior(self.population, self.likelihood, silent)
 
     @cached_property
     def _before_sets(self) -> Posterior:
@@ -108,7 +113,8 @@ class Prior:
 
 def warm_up(questions: int, with_sets: bool) -> None:
     """Compile, or load from the cache, every kernel that a survey of this length can need."""
-    prior = Prior.blank(pd.RangeIndex(questions + 5))
+    styled = replace(_ORDINARY, style_spreads=np.ones(3), stray_share=0.1, stray_size=1.0)
+    prior = replace(Prior.blank(pd.RangeIndex(questions + 5)), likelihood=styled)
     # The solver depends on the shape of a person's answers: spread out, or dense among few items.
     chain = np.arange(questions) + np.array([[0], [1]])
     for pairs in (chain[:, :1], chain, np.array(np.triu_indices(5, 1))):

@@ -16,6 +16,9 @@ from druthers.ep.compiled.sites import (
     standard_interval,
 )
 
+# On average, of a person's answers. More are copies, and would make each style infinitely sure.
+_MOST_REPEATS = 20.0
+
 
 class Responses(NamedTuple):
     """Weighted sums over rows."""
@@ -87,9 +90,13 @@ def add_responses(
     scale_curvature = site_precision = noise_precision = firm_precision = 0.0
     for user in range(rows.weight.size):
         slots = rows.slot_start[user + 1] - rows.slot_start[user]
-        for row in range(rows.row_start[user], rows.row_start[user + 1]):
-            count, level = rows.count[row], rows.level[row]
-            weight, cavity = count * rows.weight[user], summary.cavity_variance[row]
+        begin, end, answers = rows.row_start[user], rows.row_start[user + 1], 1e-9
+        for row in range(begin, end):
+            answers += rows.count[row]
+        counted = min(1.0, _MOST_REPEATS * (end - begin) / answers)
+        for row in range(begin, end):
+            count, level = counted * rows.count[row], rows.level[row]
+            weight, cavity = rows.count[row] * rows.weight[user], summary.cavity_variance[row]
             is_pair, own = rows.first[row] < slots, own_noise(prior, user, level)
             noise = pair_noise(rows, prior, user, row) if is_pair else 0.0
             scale = 1.0 / math.sqrt(cavity + noise)

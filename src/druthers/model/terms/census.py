@@ -16,8 +16,8 @@ if TYPE_CHECKING:
 
 _SHIFT = 32
 _CLEAR = 3.0  # standard errors
-_FEW_STRAYS, _FEWEST_STRAYS = 0.01, 4  # a share of the members of answers; and a number
-_LONG_GAP = 3.0  # times the longest among the other answers
+_FEW_STRAYS, _STRAYS = 0.01, (4, 100)  # a share of the members of answers, within these numbers
+_LONG_GAP = 3.0, 0.2  # times the other answers' longest gap; and times their span
 _MOMENTS = 2**14  # times closer than this share of them all are told apart no further
 
 
@@ -104,12 +104,12 @@ def _usual(first: Floats, last: Floats, counts: Floats) -> tuple[float, float]:
     """The era, without a few answers at either end that a long gap sets apart, as a mistyped year
     does. They would stretch every memory, and leave all other items idle."""
     gaps, before = first[1:] - last[:-1], counts.cumsum()[:-1]
-    few = min(max(_FEW_STRAYS * counts.sum(), _FEWEST_STRAYS), 0.1 * counts.sum())
+    few = min(np.clip(_FEW_STRAYS * counts.sum(), *_STRAYS), 0.1 * counts.sum())
     is_early, is_late = before <= few, counts.sum() - before <= few
     inner = gaps[~is_early & ~is_late]
     if not inner.size:
         return first[0], last[-1]
-    is_long = gaps > max(_LONG_GAP * inner.max(), 0.05 * inner.sum())
+    is_long = gaps > np.multiply(_LONG_GAP, [inner.max(), inner.sum()]).max()
     begin, end = first[1:][is_long & is_early], last[:-1][is_long & is_late]
     return float(begin.max(initial=first[0])), float(end.min(initial=last[-1]))
 
