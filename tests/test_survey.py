@@ -102,7 +102,7 @@ def test_one_answer_moves_the_blank_prior_as_quadrature_says(outcome):
     prior = Prior.blank(pd.Index(SIX))
     posterior = prior.given(Pairs.of(0, [1], [4], outcome, offers_tie=True))
     mean, variance = posterior.differences(*np.array([[0], [1], [4]]))
-    lead, width = np.linspace(-12, 12, 4801), prior.tie_width
+    lead, width = np.linspace(-12, 12, 4801), prior.likelihood.thresholds[0]
     wins, loses = norm.cdf(lead - width), norm.cdf(-lead - width)
     weight = norm.pdf(lead, scale=2**0.5) * {1: wins, 0: 1 - wins - loses, -1: loses}[outcome]
     expected = np.average(lead, weights=weight)
@@ -117,7 +117,10 @@ def test_a_respondent_is_folded_in_as_dense_ep_says(method, groups):
     prior, items = Prior.learned(model._record, model.items), np.arange(8)
     pairs = Pairs.of(0, [0, 3, 4], [1, 6, 0], [1, 0, -1], offers_tie=True)
     sets = Sets(*map(np.array, ([0], [0, 4], [2, 0, 5, 7], [0, 1, 1, 2]))) if groups else None
-    win, tie = (prior.tie_width, np.inf), (-prior.tie_width, prior.tie_width)
+    win, tie = (
+        (prior.likelihood.thresholds[0], np.inf),
+        (-prior.likelihood.thresholds[0], prior.likelihood.thresholds[0]),
+    )
     rows = [Pair(0, 1, *win, 0.0), Pair(3, 6, *tie, 0.0), Pair(0, 4, *win, 0.0)]
     before = prior.population.utilities(items)
     expected = expectation_propagation(*before, rows, [groups] if groups else [], 1.0)
