@@ -10,6 +10,7 @@ import subprocess
 import sys
 import threading
 from collections import Counter
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -19,8 +20,11 @@ from scipy.special import ndtr
 from scipy.stats import spearmanr
 
 import druthers
+from druthers.analysis.questions.sorter import Sorter
 from druthers.cli import main
 from druthers.cli.sort import EXAMPLES
+from druthers.core.answers import Pairs
+from druthers.core.likelihoods import Likelihood
 from druthers.sorting import calls
 from druthers.sorting.answers_file import answers_file
 
@@ -81,6 +85,45 @@ def test_the_top_takes_fewer_calls_than_the_order():
     assert len(saved("top.csv")) < 0.7 * len(saved("whole.csv"))
     assert "the top 3 is sure" in " ".join(top.notes)
     assert "never contradicted itself" in " ".join(whole.notes)
+
+
+@pytest.mark.parametrize("column", ["hint", "vector"])
+def test_a_feature_that_hides_the_best_item_does_not_make_another_sure(column):
+    hint = np.r_[np.arange(15.0), 2.0]
+    table = pd.DataFrame({"item": range(16), column: hint})
+    options = {}
+    if column == "vector":
+        table[column], options = list(np.outer(hint - 7, [1.0, -1.0])), {"vector": column}
+    model = druthers.sort(table, larger, top=1, **options)
+    assert (model.stopped, order(model)[0]) == ("sure", 15)
+
+
+def test_a_goal_is_not_sure_while_the_returned_ranking_denies_it():
+    """Odd items are alike, and beat even ones. But 0 has beaten every odd one."""
+    random = np.random.default_rng(0)
+    a, b = 1 + random.random((4000, 39)).argsort()[:, :2].T
+    votes = pd.DataFrame({"a": a, "b": b, "outcome": a % 2 - b % 2 > random.normal(size=4000) / 2})
+    odd = range(1, 40, 2)
+    votes = pd.concat([votes, pd.DataFrame({"a": 0, "b": odd, "outcome": True})])
+    votes["outcome"] = np.where(votes.outcome, "a", "b")
+    votes.assign(chance_of_a="", fingerprint="", answered_at="").to_csv("answers.csv", index=False)
+    table = pd.DataFrame({"item": range(40), "hint": np.arange(40) % 2})
+    options = {"judge": larger, "top": 1, "budget": len(votes), "answers": "answers.csv"}
+    plain, guided = druthers.sort(range(40), **options), druthers.sort(table, **options)
+    assert (plain.stopped, order(plain)[0]) == ("sure", 0)
+    assert guided.stopped == "budget"
+    assert order(guided)[0] != 0
+
+
+def test_uncertain_items_with_no_rival_do_not_use_up_the_calls():
+    mean, deviation = np.r_[100.0 * np.arange(1, 9), np.zeros(22)], np.r_[[5.0] * 8, [0.5] * 22]
+    population = SimpleNamespace(mean=mean, mean_root=np.diag(deviation))
+    sorter = Sorter(30, None, False, 0, np.random.default_rng(0))
+    fit = SimpleNamespace(population=population, likelihood=Likelihood())
+    sorter.refresh(fit, Pairs.of(0, [0], [1], [-1], 1, False))
+    sorter.is_flawless = True
+    sorter.next_pair()  # finds that they have none
+    assert min(sorter.next_pair()) >= 8
 
 
 def test_a_biased_judge_is_measured_and_sees_each_item_on_both_sides():

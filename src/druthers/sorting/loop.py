@@ -14,7 +14,9 @@ from druthers.api.solve import fitted
 from druthers.core.answers import Pairs
 from druthers.core.errors import FitError, JudgeError
 from druthers.core.likelihoods import chance_outcomes
+from druthers.core.posterior import Posterior
 from druthers.core.wording import counted, quoted, some
+from druthers.data.inputs import Inputs
 from druthers.data.layouts.chances import WORDS, are_votes
 from druthers.data.sides import with_trusted_sides
 from druthers.sorting.answers_file import Answer
@@ -26,6 +28,7 @@ Reason = Literal["budget", "sure", "exhausted", "quit"]
 Progress = Callable[[int, int], None]
 
 _GROWTH = 1 / 8  # of the answers between fits, so that all fits cost about nine of the last
+_GUIDED_EACH, _GUIDED_SHARE = 3, 3 / 4  # answers an item, and of the budget
 _FAILURES_IN_A_ROW = 3  # pairs, each after all of its tries
 _FAILURES_ALLOWED = 10  # pairs, beyond one for every ten answers
 _SAME_TO_WARN, _SAME_TO_STOP = 10, 50  # answers from the start that are all alike
@@ -37,6 +40,8 @@ class Loop:
     ) -> None:
         self._start, self._sorter, self._calls, self._budget = start, sorter, calls, budget
         self._items = start.answers.items
+        features = start.item_features
+        self._is_guided = bool(features and (features.names or features.embeddings))
         self._answers: list[Answer] = []
         self._grades_are_fine = False
         self._fit_at = min(len(earlier), self._between_fits()) or self._between_fits()
@@ -113,8 +118,25 @@ class Loop:
         answers = replace(self._start.answers, users=pd.Index([""]), weight=np.ones(1), pairs=pairs)
         inputs = self._start.inputs(with_trusted_sides(answers)[0])
         with suppress(FitError):  # the sorter's own beliefs serve until the next
-            return self._sorter.refresh(fitted(inputs, self._start.settings).fit.posterior, pairs)
+            # Features that suit most items may hide the worth of one, which is then not asked
+            # about. So they only guide: the goal must be sure without them, and hold with them.
+            if self._is_guided:
+                if not (self._sorter.refresh(self._fit(inputs), pairs) or self._is_late()):
+                    return False
+                self._is_guided = False
+            is_sure = self._sorter.refresh(self._fit(inputs.keeping(())), pairs)
+            return is_sure and self._sorter.agrees_with(self._fit(inputs))
         return False
+
+    def _fit(self, inputs: Inputs) -> Posterior:
+        return fitted(inputs, self._start.settings).fit.posterior
+
+    def _is_late(self) -> bool:
+        """Whether features have guided long enough. They can block a flawless judge's proof."""
+        answered = len(self._answers)
+        return answered >= _GUIDED_EACH * len(self._items) and (
+            answered >= _GUIDED_SHARE * self._budget or self._sorter.is_flawless
+        )
 
     def _learn(self, answer: Answer) -> None:
         self._answers.append(answer)

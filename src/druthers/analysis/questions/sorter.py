@@ -13,6 +13,7 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import breadth_first_order, connected_components
 from scipy.special import log_ndtr, ndtr
 
+from druthers.analysis.insight.scores import expected_scores
 from druthers.core.answers import Pairs
 from druthers.core.arrays import Flags, Floats, Integers
 from druthers.core.likelihoods import Likelihood
@@ -38,8 +39,12 @@ class Sorter:
         """Before anything else, every item is shown on `cover` sides: none, one or both."""
         self._top, self._repeats, self._cover, self._random = top, repeats, cover, random
         self._mean, self._variance, self._likelihood = np.zeros(items), np.ones(items), Likelihood()
+        self._order = np.arange(items)  # best first, at the last fit
         self._sides = np.zeros((2, items), np.int64)  # how often each was shown first, and second
         self._coins = random.random(items)  # settle the sides where both ways are as even
+        # How far each item's best pair last fell short of its promise. Without it, an uncertain
+        # item with no rival left would be asked about again and again.
+        self._shortfall = np.zeros(items)
         self._busy = np.zeros(items, np.int64)
         self._seconds: defaultdict[int, set[int]] = defaultdict(set)  # asked after each item
         self._firsts: defaultdict[int, set[int]] = defaultdict(set)
@@ -100,7 +105,8 @@ class Sorter:
         mean, root = posterior.population.mean, _of_order(posterior)
         self._mean, self._variance = mean.copy(), np.maximum(squares(root), 1e-9)
         self._likelihood, self._checks, self.wants_fit = posterior.likelihood, [], False
-        order = np.argsort(-mean)
+        self._shortfall[:] = 0.0
+        self._order = order = np.argsort(-mean)
         # A judge who is never wrong still leaves a Gaussian unsure of neighbours, so what such
         # a judge says is proved instead.
         self.is_flawless = _is_flawless(pairs, len(mean))
@@ -113,6 +119,13 @@ class Sorter:
             return True
         is_implied = self.is_flawless and _is_top_implied(pairs, best, rest)
         return is_implied and self._is_confirmed(np.array([best[-1], rest[0]]), pairs)
+
+    def agrees_with(self, posterior: Posterior) -> bool:
+        """Whether a fit's ranking, which is by score, meets the goal as the last refresh did."""
+        ranked = np.argsort(-expected_scores(posterior.population, posterior.likelihood))
+        if self._top is None:
+            return np.array_equal(ranked, self._order)
+        return set(ranked[: self._top]) == set(self._order[: self._top])
 
     def _is_confirmed(self, order: Integers, pairs: Pairs) -> bool:
         """Whether each item beat the next from both sides. If nearly so, the rest is asked next."""
@@ -171,10 +184,11 @@ class Sorter:
 
     def _best(self, anchors: Integers, partners: Flags, stake: Floats) -> Pair | None:
         """The pair whose answer is expected to take the most off the weighted variance."""
-        mean, variance, free = self._mean, self._variance, _BUSY**self._busy
+        mean, variance = self._mean, self._variance
         self._coins = self._random.random(len(mean))
         lean = self._sides[0] - self._sides[1] + self._coins
-        anchors = anchors[np.argsort(-(stake * free / (1.0 + variance))[anchors])]
+        promise = np.log(stake / (1.0 + variance)) + np.log(_BUSY) * self._busy
+        anchors = anchors[np.argsort(-(promise + self._shortfall)[anchors])]
         for begin in range(0, len(anchors), _ANCHORS):
             own = anchors[begin : begin + _ANCHORS]
             spread = 1.0 + variance[own, None] + variance
@@ -190,6 +204,7 @@ class Sorter:
                     line[list(seconds ^ firsts)] += np.log(_SWAPPED)
                     line[list(seconds & firsts)] = -np.inf
                 line[[item, *self._closed[item]]] = -np.inf
+            self._shortfall[own] = np.minimum(gain.max(axis=1) - promise[own], 0.0)
             if gain.max() > -np.inf:
                 place, partner = divmod(int(gain.argmax()), len(mean))
                 return self._sided(int(own[place]), partner)
