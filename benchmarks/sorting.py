@@ -1,6 +1,6 @@
 """How well `sort` ranks for a number of calls, beside random pairs, Swiss rounds and merge sort.
 
-    python benchmarks/sorting.py [accuracy] [stopping] [speed]
+    python benchmarks/sorting.py [accuracy] [worth] [stopping] [speed]
 
 True utilities are normal. The judge picks the first item if its lead, plus a side bias of 0.3,
 exceeds standard normal noise. The other schedules get random sides, and the same fit to their
@@ -10,6 +10,7 @@ answers as `sort` makes, so only the choice of pairs differs.
 import argparse
 import time
 import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -20,7 +21,12 @@ from scipy.stats import spearmanr
 import druthers
 
 ITEMS, TOP, BIAS = 200, 10, 0.3
-GOALS = ("exact", 30, None), ("exact", 30, 3), ("noisy", 30, 1), ("noisy", 30, 3)
+FEW = 30  # items, where "sure" is in reach
+#: The judge, the top that is sought, and how many of the best items a feature misleads about.
+GOALS = [
+    ("exact", None, 0), ("exact", 3, 0), ("noisy", 1, 0), ("noisy", 3, 0),
+    ("exact", None, 3), ("exact", 1, 1), ("exact", 3, 3), ("noisy", 1, 1),
+]  # fmt: skip
 
 
 class Judge:
@@ -42,6 +48,9 @@ class Judge:
     def winner(self, one, other):
         a, b = self.random.permutation([one, other]).tolist()
         return a if self(a, b) == "a" else b
+
+    def correlation(self, order):
+        return -spearmanr(self.truth[order], range(len(order))).statistic
 
     def fitted(self):
         answers = pd.DataFrame(self.rows, columns=["a", "b", "outcome"])
@@ -120,12 +129,24 @@ def accuracy(seeds, cases):
                 judge = Judge(ITEMS, float(spread), kind, seed)
                 order = schedule(judge)
                 calls.append(len(judge.rows))
-                correlations.append(-spearmanr(judge.truth[order], range(ITEMS)).statistic)
+                correlations.append(judge.correlation(order))
                 found.append(np.isin(order[:TOP], np.argsort(-judge.truth)[:TOP]).sum())
             figures = mean_and_error(correlations, 3), mean_and_error(found, 1)
             rows.append([name, number(np.mean(calls)), *figures])
         print(part(f"{kind}-{spread}"))
         print(table(["schedule", "calls", "Spearman", f"of the top {TOP}"], rows))
+
+
+def worth(seeds):
+    """How many random calls the chosen ones are worth. Ten runs are too few to tell."""
+    rows, schedules = [], [("sort", 1200, sorting(1200))]
+    schedules += [("random pairs", n, partial(random_pairs, calls=n)) for n in (1500, 1700, 2000)]
+    for name, calls, schedule in schedules:
+        progress(name, calls)
+        judges = (Judge(ITEMS, 1.0, "noisy", seed) for seed in seeds)
+        correlations = [judge.correlation(schedule(judge)) for judge in judges]
+        rows.append([name, number(calls), mean_and_error(correlations, 3)])
+    print(table(["schedule", "calls", "Spearman"], rows))
 
 
 def goal(top):
@@ -134,20 +155,25 @@ def goal(top):
 
 def stopping(seeds):
     rows = []
-    for kind, items, top in GOALS:
+    for kind, top, misled in GOALS:
         sure = []
         for seed in seeds:
-            judge = Judge(items, 2.0, kind, seed)
-            model = druthers.sort(range(items), judge, top=top, budget=600, repeats=kind == "noisy")
-            found, true = best_first(model), np.argsort(-judge.truth)
+            judge, items = Judge(FEW, 2.0, kind, seed), pd.DataFrame({"item": range(FEW)})
+            true = np.argsort(-judge.truth)
+            if misled:
+                items["hint"] = judge.truth + judge.random.normal(0.0, 0.1, FEW)
+                items.loc[true[:misled], "hint"] = -2.0
+            model = druthers.sort(items, judge, top=top, budget=600, repeats=kind == "noisy")
+            found = best_first(model)
             if model.stopped == "sure":
                 is_right = set(found[:top]) == set(true[:top]) if top else (found == true).all()
                 sure.append((is_right, len(judge.rows)))
         right, calls = np.array(sure).reshape(-1, 2).T
         figures = f"{len(sure)} of {len(seeds)}", right.sum(), number(np.median(calls))
-        rows.append([kind, items, goal(top), *figures])
+        rows.append([kind, goal(top), f"the best {misled}" if misled else "no feature", *figures])
     print(part("stopping"))
-    print(table(["judge", "items", "goal", "sure", "of those, right", "median calls"], rows))
+    headings = ["judge", "goal", "a feature hides", "sure", "of those, right", "median calls"]
+    print(table(headings, rows))
 
 
 def speed():
@@ -164,7 +190,7 @@ def speed():
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["accuracy", "stopping", "speed"])
+    parser.add_argument("parts", nargs="*", default=["accuracy", "worth", "stopping", "speed"])
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument(
@@ -175,6 +201,7 @@ if __name__ == "__main__":
     chosen = range(given.first_seed, given.first_seed + given.seeds)
     parts = {
         "accuracy": lambda: accuracy(chosen, given.cases),
+        "worth": lambda: worth(chosen),
         "stopping": lambda: stopping(chosen),
         "speed": speed,
     }
