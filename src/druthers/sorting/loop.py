@@ -43,7 +43,6 @@ class Loop:
         features = start.item_features
         self._is_guided = bool(features and (features.names or features.embeddings))
         self._answers: list[Answer] = []
-        self._grades_are_fine = False
         self._fit_at = min(len(earlier), self._between_fits()) or self._between_fits()
         self._failed: list[Unanswered] = []
         self._in_a_row = 0
@@ -142,8 +141,7 @@ class Loop:
         self._answers.append(answer)
         self._standing.update(answer[:2])
         self._in_a_row = 0
-        self._grades_are_fine |= answer.chance not in (0.0, 0.5, 1.0)
-        self._sorter.learn(answer.a, answer.b, int(np.sign(answer.chance - 0.5)))
+        self._sorter.learn(*answer)
 
     def _give_up(self, pair: Unanswered) -> JudgeError | None:
         """An item that the judge refuses or skips is set aside, so as not to hold up the rest."""

@@ -16,7 +16,7 @@ from scipy.special import log_ndtr, ndtr
 from druthers.analysis.insight.scores import expected_scores
 from druthers.core.answers import Pairs
 from druthers.core.arrays import Flags, Floats, Integers
-from druthers.core.likelihoods import Likelihood
+from druthers.core.likelihoods import Likelihood, chance_outcomes, pair_levels
 from druthers.core.linalg import squares
 from druthers.core.posterior import Posterior
 
@@ -54,8 +54,15 @@ class Sorter:
         self.is_flawless = self.wants_fit = False
 
     @property
+    def _unit(self) -> float:
+        """Of the beliefs here: the noise in one of the judge's answers."""
+        return float(np.sqrt(self._likelihood.chance_noise or 1.0))
+
+    @property
     def _bias(self) -> float:
-        return float(self._likelihood.effects[-1]) if self._likelihood.side_bias else 0.0
+        return (
+            float(self._likelihood.effects[-1]) / self._unit if self._likelihood.side_bias else 0.0
+        )
 
     def ask(self, a: int, b: int) -> None:
         """Note that a pair is on its way to the judge."""
@@ -75,16 +82,19 @@ class Sorter:
     def retire(self, item: int) -> None:
         self._open[item] = False
 
-    def learn(self, a: int, b: int, grade: int) -> None:
+    def learn(self, a: int, b: int, chance: float) -> None:
         """Assumed-density filtering: the Gaussians take the moments that the answer leaves."""
         self._busy[[a, b]] -= 1
+        grade = np.sign(chance - 0.5)
         winner, loser, side = (a, b, 1.0) if grade >= 0 else (b, a, -1.0)
         if self._checks and not (grade and self._mean[winner] > self._mean[loser]):
             self._checks.clear()
         likelihood, pair = self._likelihood, [winner, loser]
-        bounds = likelihood.bounds
-        low, high = bounds[min(abs(grade) + 1, len(bounds) - 1)]
-        if not grade and len(bounds) == 1:  # the first tie
+        level = min(abs(int(grade)) + 1, likelihood.top_level)
+        if likelihood.chance_noise:
+            (level,) = pair_levels(Pairs.of(0, [a], [b], chance_outcomes(np.array([chance]))))
+        low, high = likelihood.bounds[level] / self._unit
+        if not (grade or level):  # the first tie
             low = high = 0.0
         lead = self._mean[winner] - self._mean[loser]
         lead += side * self._bias
@@ -103,8 +113,8 @@ class Sorter:
     def refresh(self, posterior: Posterior, pairs: Pairs) -> bool:
         """Take over a fit to all the answers, and say whether the goal is sure."""
         mean, root = posterior.population.mean, _of_order(posterior)
-        self._mean, self._variance = mean.copy(), np.maximum(squares(root), 1e-9)
         self._likelihood, self._checks, self.wants_fit = posterior.likelihood, [], False
+        self._mean, self._variance = mean / self._unit, squares(root / self._unit).clip(1e-9)
         self._shortfall[:] = 0.0
         self._order = order = np.argsort(-mean)
         # A judge who is never wrong still leaves a Gaussian unsure of neighbours, so what such
