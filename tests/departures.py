@@ -61,7 +61,7 @@ def mistyped_year(random, date="2202-05-30"):
     return Study(made, scores(paths[-1]), {"time": "date"})
 
 
-def _crowd(random, people, each, items, noise, taste):
+def crowd(random, people, each, items, noise, taste):
     """`noise` and `taste` are deviations, for each person."""
     worth, user = random.normal(0, 0.8, items), np.arange(people * each) % people
     own, (a, b) = (
@@ -73,7 +73,7 @@ def _crowd(random, people, each, items, noise, taste):
 
 
 def stretched_grades(random, people=8):
-    a, b, lead, user, truth = _crowd(
+    a, b, lead, user, truth = crowd(
         random, people, 160, 40, np.full(people, 0.7), np.full(people, 0.6)
     )
     grades = (2 * lead * np.exp(random.normal(0, 0.7, people))[user]).round().clip(-10, 10)
@@ -81,7 +81,7 @@ def stretched_grades(random, people=8):
 
 
 def own_tie_widths(random, people=60):
-    a, b, lead, user, truth = _crowd(random, people, 40, 20, np.ones(people), np.full(people, 0.4))
+    a, b, lead, user, truth = crowd(random, people, 40, 20, np.ones(people), np.full(people, 0.4))
     return Study(
         table(a, b, lead, 0.5 * np.exp(random.normal(size=people))[user], user=user), truth
     )
@@ -89,13 +89,13 @@ def own_tie_widths(random, people=60):
 
 def own_noise(random, people=60):
     noise = np.exp(random.normal(0, 0.7, people))
-    a, b, lead, user, truth = _crowd(random, people, 80, 20, noise, np.full(people, 0.4))
+    a, b, lead, user, truth = crowd(random, people, 80, 20, noise, np.full(people, 0.4))
     return Study(table(a, b, lead, user=user), truth)
 
 
 def some_stray(random, people=100):
     taste = np.where(np.arange(people) % 10, 0.2, 2.5)
-    a, b, lead, user, truth = _crowd(random, people, 40, 15, np.ones(people), taste)
+    a, b, lead, user, truth = crowd(random, people, 40, 15, np.ones(people), taste)
     return Study(table(a, b, lead, user=user), truth)
 
 

@@ -91,7 +91,8 @@ class ContextAnalyses:
 
         `agreement` is the share of pairs of items that it orders as the overall board does.
         `sharpness` multiplies all gaps between items. `spread` is the deviation of the items'
-        differences. `higher` and `lower` name the clearest of the credible ones.
+        differences. `higher` and `lower` name the clearest of the credible ones. If there are ties
+        or covariates, `tie_width` and a column "slope: NAME" for each give the context's own.
         """
         self._boards.require("context", "context-summary")
         return self._summary(None, level)
@@ -158,6 +159,10 @@ class ContextAnalyses:
             row["lower"] = _listed(own.loc[own["difference"] < 0, "item"])
             if reference is not None:
                 row["worth"] = float(row["answers"]) if place == known else worth(place)
+            for width in boards.overall.whole.likelihood.within(situation).thresholds[:1]:
+                row["tie_width"] = width
+            for at, covariate in enumerate(boards.record.answers.covariate_names):
+                row[f"slope: {covariate}"] = self._learned(f"slope {at}", column, place)[0]
             rows.append(row)
         return pd.DataFrame(rows).sort_values(
             "answers", ascending=False, kind="stable", ignore_index=True

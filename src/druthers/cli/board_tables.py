@@ -72,6 +72,8 @@ def _show_summary(table: "pd.DataFrame", level: float) -> None:
         "spread": "{spread:.2f}",
         **({"worth": "{worth:,.0f}", "each": "{worth_each:.2f}"} if "worth" in table else {}),
     }
+    for at, own in enumerate(table.filter(regex="^(tie_width$|slope: )")):
+        table[f"own{at}"], columns[str(own)] = table[own], f"{{own{at}:z.2f}}"
     show(table, Format.TABLE, columns)
     for row in table.to_dict("records"):
         for column, words in _LISTS.items():

@@ -79,7 +79,8 @@ class Standings(ABC):
 
         `column` and `level` are places, or -1. The kinds are the deviations "context", "cluster",
         "drift" and "form", with an `sd` of their logarithm; the times "drift time" and "form time",
-        likewise; and the effects "sharpness", "side" and "newcomer", with their own.
+        likewise; and effects with their own, such as "sharpness", "side" and "slope 0", which is of
+        the first covariate.
         """
 
 

@@ -46,8 +46,8 @@ def cycles(pairs: Pairs, offset: Floats, clusters: Floats, population: Populatio
     free = error + 3.0 * _LEAD_VARIANCE
     log_odds = 0.5 * (square / error - square / free + np.log(error / free)) - np.log(triangles)
     chance = expit(log_odds) * sure[circles].prod(axis=0)
-    table = pd.DataFrame(winner[circles].T, columns=["a", "b", "c"]).assign(chance=chance)
-    return table[chance >= CREDIBLE].sort_values("chance", ascending=False, ignore_index=True)
+    kept = np.argsort(-chance, kind="stable")[: np.count_nonzero(chance >= CREDIBLE)]
+    return pd.DataFrame(winner[circles].T[kept], columns=list("abc")).assign(chance=chance[kept])
 
 
 def _repeats(edge: Integers, group: Integers | Floats, pairs: Pairs) -> Floats:
