@@ -29,7 +29,7 @@ class StyleSums(NamedTuple):
     slope: Floats  # of the evidence in the log spread
     information: Floats  # likewise
     log_gain: Floats  # of the evidence, by integrating the factors out
-    promise: Floats  # what the next step would gain
+    promise: Floats  # what the next step would change of the evidence
     excess: Floats  # of the factors over 1, after that step
     leverage: Floats  # how far a step in the common value would lower that
 
@@ -70,7 +70,7 @@ class Step(NamedTuple):
             0.5 * weight @ (fit / (1.0 + gain) - determined),
             0.5 * weight @ determined**2,
             weight @ (0.5 * (fit - np.log1p(gain)) - counted),
-            weight @ (self.precision * self.size**2),
+            weight @ (self.curvature * self.size**2),
             share @ (ahead - 1.0),
             power * share @ (ahead * self.curvature / self.precision),
         )

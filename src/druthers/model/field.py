@@ -137,11 +137,12 @@ class Field(Standings):
 
     def _findings(self) -> Iterator[tuple[Any, ...]]:
         for fitted in self.terms:
-            for kind, level, estimate, deviation in fitted.term.findings(fitted.learned):
-                if isinstance(term := fitted.term, SlopeByContext):  # it has only the departure
-                    line = self.effects[term.lead] + fitted.learned.table[level] / term.unit
-                    estimate, deviation = line[0], float(np.linalg.norm(line[1:]))
-                yield kind, fitted.term.column, level, float(estimate), deviation
+            term, learned = fitted.term, fitted.learned
+            found = term.findings(learned)
+            if isinstance(term, SlopeByContext):
+                found = term.in_full(learned, self.effects)
+            for kind, level, estimate, deviation in found:
+                yield kind, term.column, level, float(estimate), deviation
 
     def scales(self) -> pd.DataFrame:
         return pd.DataFrame(self._findings(), columns=["kind", "column", "level", "estimate", "sd"])

@@ -50,17 +50,22 @@ class Independent:
 
 @dataclass(frozen=True)
 class Centred:
-    """Independent effects, but for their weighted average, which is held near zero."""
+    """Independent effects in runs, but for each run's weighted average, which is held near zero."""
 
     variance: float
-    weights: Floats
+    weights: Floats  # of one run
 
     @cached_property
     def _axis(self) -> Floats:
         return np.asarray(self.weights / np.linalg.norm(self.weights))[:, None]
 
+    def _along(self, axes: Floats, effects: Floats) -> Floats:
+        """aa' times each run"""
+        runs = effects.reshape(-1, len(self.weights), effects.shape[1])
+        return np.asarray(axes @ (axes.mT @ runs)).reshape(effects.shape)
+
     def _stiffened(self, effects: Floats, power: float) -> Floats:
-        along = self._axis * (self._axis.T @ effects)
+        along = self._along(self._axis, effects)
         return np.asarray((effects + (_PINNED**-power - 1.0) * along) / self.variance**power)
 
     def precision_times(self, effects: Floats) -> Floats:
@@ -71,12 +76,14 @@ class Centred:
 
     def given(self, curvature: Floats) -> Given:
         free = Independent(np.full(len(curvature), self.variance)).given(curvature)
-        moved, stiffness = free.solve(self._axis), (1.0 / _PINNED - 1.0) / self.variance
-        gain = 1.0 + stiffness * float(np.vdot(self._axis, moved))  # Sherman and Morrison's
+        moved = free.variance().reshape(-1, len(self.weights), 1) * self._axis
+        stiffness = (1.0 / _PINNED - 1.0) / self.variance
+        gain = 1.0 + stiffness * self._axis.T @ moved  # Sherman and Morrison's
+        moved *= np.sqrt(stiffness / gain)
         return Given(
-            lambda force: free.solve(force) - moved * (moved.T @ force) * (stiffness / gain),
-            lambda: free.variance() - np.square(moved[:, 0]) * (stiffness / gain),
-            free.log_volume + np.log(gain * _PINNED),
+            lambda force: free.solve(force) - self._along(moved, force),
+            lambda: free.variance() - np.square(moved.ravel()),
+            free.log_volume + np.log(gain * _PINNED).sum(),
         )
 
 

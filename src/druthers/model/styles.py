@@ -19,6 +19,7 @@ _PRIOR_PEOPLE = 50  # who do not stray
 #: Of the factors that average 1. The chance of a tie levels off as its width grows, so that under
 #: a plain average, one person who always ties would set the width for everyone new.
 _POWER = 0.5
+_NO_SPREAD = 0.01  # a smaller one would change nothing, and take more passes to reach
 
 
 class OfPeople(NamedTuple):
@@ -122,6 +123,7 @@ class StylePriors:
 
     def _direction(self, log_spread: Floats, sums: StyleSums) -> Direction:
         typical, width = np.log(self._constants.style_variance), self._constants.situation_width
-        return under_prior(
-            log_spread, sums.slope, sums.information + abs(sums.slope), typical, width
-        )
+        curvature = sums.information + np.abs(sums.slope)
+        slope, step, _ = under_prior(log_spread, sums.slope, curvature, typical, width)
+        step = np.maximum(step, np.minimum(np.log(_NO_SPREAD) - log_spread, 0.0))
+        return Direction(slope * (step != 0.0), step)

@@ -79,7 +79,9 @@ def _terms(old: Arrays, answers: Answers, met: dict[int, Met]) -> Iterator[Fitte
         none = np.zeros_like(shares)  # the overall board had a sharpness of exactly 1
         yield fitted(Sharpness(column, none, none), [f"sharpness{column}"], 1.0)
         if f"tables.side{column}" in old:
-            yield fitted(SlopeByContext(column, shares, -1, 1.0), [f"side{column}"])
+            yield fitted(
+                SlopeByContext(column, shares, np.array([-1]), np.ones(1)), [f"side{column}"]
+            )
     for column in columns_of(circumstances, "time") if "tables.drift" in old else ():
         paths = Paths(
             column,

@@ -148,27 +148,27 @@ class Sharpness(Term):
 
 @dataclass(frozen=True, eq=False)
 class SlopeByContext(Term):
-    """How far a covariate's effect, or the first side's, in each context is from that in all."""
+    """How far the first side's effect, or each covariate's, in a context is from that in all."""
 
     shares: Floats
-    lead: int  # its place among the likelihood's effects; -1 for the side
-    unit: float  # its typical size
+    leads: Integers  # their places among the likelihood's effects; -1 for the side
+    units: Floats  # their typical sizes
 
     @classmethod
     def found(cls, census: Census) -> Iterator[Self]:
-        units = census.summary.lead_size.tolist()
+        sided, units = census.summary.sided, census.summary.lead_size
         for column in census.telling_contexts():
-            for lead, unit in enumerate(units):
-                is_side = census.summary.sided and lead == len(units) - 1
-                yield cls(column, census.shares(column), -1 if is_side else lead, unit)
+            for leads in (np.arange(len(units) - sided), np.full(int(sided), -1)):
+                if leads.size:
+                    yield cls(column, census.shares(column), leads, units[leads])
 
     @property
     def name(self) -> str:
-        return f"{super().name}-{self.lead}"
+        return f"{super().name}-{self.leads[0]}"
 
     @property
     def size(self) -> int:
-        return len(self.shares)
+        return len(self.leads) * len(self.shares)
 
     @property
     def typical(self) -> Floats:
@@ -178,8 +178,14 @@ class SlopeByContext(Term):
         return Centred(np.exp(scales[0]), self.shares)
 
     def design(self, members: Members) -> sparse.csr_array:
-        levels = _levels(members, self.column, self.size)
-        return indicators(levels, self.size, members.leads[:, self.lead] / self.unit)
+        count = len(self.shares)
+        levels, values = _levels(members, self.column, count), members.leads[:, self.leads].T
+        blocks = [indicators(levels, count, own) for own in values / self.units[:, None]]
+        return sparse.csr_array(sparse.hstack(blocks, format="csr"))
 
-    def findings(self, learned: Learned) -> Iterator[Finding]:
-        return effects_of("side" if self.lead < 0 else f"slope {self.lead}", learned.table)
+    def in_full(self, learned: Learned, overall: Floats) -> Iterator[Finding]:
+        """Its findings, given the table of the likelihood's effects."""
+        tables = np.split(learned.table, len(self.leads))
+        for lead, unit, table in zip(self.leads, self.units, tables, strict=True):
+            kind = "side" if lead < 0 else f"slope {lead}"
+            yield from effects_of(kind, overall[lead] + table / unit)
