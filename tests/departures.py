@@ -113,7 +113,7 @@ def home(random):
     return Study(table(a, b, lead, home=at_home), scores(worth), {"covariates": ["home"]})
 
 
-def _judged(random, sharpness=1.0, ties=0.0, liking=0.0):
+def judged(random, sharpness=1.0, ties=0.0, liking=0.0):
     """1,000 votes of people, and 4,000 of a judge that may like long replies."""
     worth, wordy, (a, b) = (
         random.normal(0, 0.5, 12),
@@ -129,12 +129,12 @@ def _judged(random, sharpness=1.0, ties=0.0, liking=0.0):
 
 
 def only_people_tie(random):
-    return _judged(random, ties=0.6)
+    return judged(random, ties=0.6)
 
 
 def judge_likes_length(random):
-    return _judged(random, liking=0.6)
+    return judged(random, liking=0.6)
 
 
 def random_judge(random):
-    return _judged(random, sharpness=0.0)
+    return judged(random, sharpness=0.0)

@@ -1,5 +1,7 @@
 """Checking a fit: each answer's chance from the others, circles, and draws."""
 
+import json
+
 import departures
 import grids
 import numpy as np
@@ -7,8 +9,10 @@ import pandas as pd
 import pytest
 from arenas import arena
 from numpy.testing import assert_allclose
+from typer.testing import CliRunner
 
 import druthers
+from druthers.cli import app
 
 pytestmark = pytest.mark.filterwarnings("ignore::druthers.DruthersWarning")
 BEATS = [("rock", "scissors"), ("scissors", "paper"), ("paper", "rock")]
@@ -42,6 +46,20 @@ def test_every_kind_of_answer_has_a_chance(kind):
     table = druthers.fit(study.answers, **study.options).explain.answers()
     assert len(table) > 50
     assert table.p.between(0.0, 1.0, inclusive="neither").all()
+
+
+def test_a_slip_among_chances_is_the_least_likely():
+    votes = departures.chances(np.random.default_rng(0), noise=0.2).votes
+    votes.loc[77, "chance_of_a"] = 0.9999 if votes.chance_of_a[77] > 0.5 else 0.0001
+    assert druthers.fit(votes).explain.answers().p.argmin() == 77
+
+
+def test_answers_with_dates_are_written_as_json(tmp_path):
+    druthers.fit(arena(60, 4, days=5).votes, time="date").save(tmp_path / "model")
+    result = CliRunner().invoke(
+        app, ["explain", str(tmp_path / "model"), "answers", "--format", "json"]
+    )
+    assert json.loads(result.stdout)[0]["date"] == "2024-01-01"
 
 
 def test_a_circle_is_found_and_the_report_says_so(tmp_path):

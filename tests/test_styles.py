@@ -83,7 +83,7 @@ def test_one_answer_in_a_style_has_its_exact_chance(outcome):
 
 
 def test_a_chance_lies_within_the_bounds_of_its_step():
-    chances = np.append(expit(np.random.default_rng(0).normal(0, 4, 500)), [0.0, 0.5, 1.0])
+    chances = np.append(expit(np.random.default_rng(0).normal(0, 4, 500)), 0.5)
     pairs = Pairs.of(0, 0 * chances, 1, chance_outcomes(chances))
     low, high = expit(1.702 * Likelihood(chance_noise=1.0).bounds[pair_levels(pairs)].T)
     favoured = np.maximum(chances, 1 - chances)
@@ -144,6 +144,34 @@ def test_a_judges_chances_measure_the_chances(noise):
     assert not model.update(more).predict(more).p_tie.any()
 
 
+@pytest.mark.parametrize("as_numbers", [False, True])
+def test_plain_votes_and_chances_share_one_scale(as_numbers):
+    study, random = departures.chances(np.random.default_rng(0)), np.random.default_rng(1)
+    won = random.random(len(study.votes)) < study.votes.chance_of_a
+    votes = study.votes[["a", "b"]].assign(outcome=np.where(won, "a", "b"))
+    votes = study.votes.assign(chance_of_a=1.0 * won) if as_numbers else votes
+    ranking = druthers.fit(pd.concat([study.votes[:300], votes])).ranking().set_index("item")
+    assert ranking.answers.sum() == 2 * 1300
+    assert_allclose(ranking.score[study.truth.index], study.truth, atol=4.0)
+
+
+def test_a_judge_may_be_both_a_user_and_a_context():
+    study = departures.judged(np.random.default_rng(0))
+    user = np.where(study.votes.source == "judge", -1, np.arange(len(study.votes)) % 100)
+    model = druthers.fit(study.votes.assign(user=user), **study.options)
+    assert model.converged
+    assert_allclose(model.explain.context_summary().sharpness, 1.0, atol=0.2)
+
+
+def test_someone_new_ties_as_often_as_people_do():
+    votes = departures.own_tie_widths(np.random.default_rng(0)).votes
+    votes = votes[(votes.outcome != "tie") | (votes.user % 3 == 0)]
+    said = druthers.fit(votes).predict(votes.drop(columns="user")).p_tie.mean()
+    assert said == pytest.approx(
+        (votes.outcome == "tie").groupby(votes.user).mean().mean(), abs=0.02
+    )
+
+
 def test_only_the_context_that_ties_is_said_to():
     study, model = fitted(departures.only_people_tie)
     votes = study.votes
@@ -183,8 +211,12 @@ def test_home_keeps_its_advantage_when_it_is_nearly_always_first(seed):
 
 
 def test_generations_keep_their_distance():
-    _, model = fitted(departures.generations)
+    study, model = fitted(departures.generations)
     assert np.subtract(*column(model)[[23, 0]]) == pytest.approx(23 * 0.15, abs=0.8)
+    slip = pd.DataFrame({"a": [22], "b": 20, "outcome": "a", "day": -5000})
+    assert_allclose(
+        column(druthers.fit(pd.concat([study.votes, slip]), time="day")), column(model), atol=0.3
+    )
 
 
 @pytest.mark.parametrize("date", ["2202-05-30", "2021-05-30", "1920-05-30"])

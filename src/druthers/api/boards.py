@@ -94,7 +94,7 @@ class Boards:
     def appearances(self) -> Timeline | None:
         if self.time is None or not self._has_answers or self._posterior.steady.coded:
             return None
-        return Timeline.of(self._answers, self.time)
+        return Timeline.of(self._answers, self.time, self.span)
 
     def dates(self, times: Floats) -> Any:
         """As users write them; missing for NaN."""

@@ -362,9 +362,7 @@ def _keywords(topic: Topic, call: _Call, flags: dict[str, Any]) -> dict[str, Any
 
 
 def _show(table: "pd.DataFrame", form: Format) -> None:
-    if form is Format.JSON:
-        table = table.astype(object).where(table.notna(), None)
-    elif form is Format.TABLE:
+    if form is Format.TABLE:
         for name in table.columns.intersection(list(_FORMATS)):
             template = f"{{:{_FORMATS[name]}}}"
             texts = table[name].astype(object).map(template.format, na_action="ignore")

@@ -8,10 +8,10 @@ import numpy as np
 from scipy.special import expit, logit, ndtr
 
 from druthers.core.answers import Pairs
-from druthers.core.arrays import Floats, Integers
+from druthers.core.arrays import Flags, Floats, Integers
 from druthers.core.limits import GRADE
 
-TIE_LEVEL = 1
+TIE_LEVEL, EVEN_LEVEL = 1, -1
 LOGITS_IN_A_PROBIT = 1.702  # Φ(z) and expit(1.702 z) differ by less than 0.01
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(41)
 
@@ -22,15 +22,19 @@ ORDINARY = np.array([1.0, 1.0, 1.0, 0.0])
 
 # A judge's chance is kept as a step of log-odds: 0.05 wide near even, and wider further out.
 _STEPS = np.append(0.3 * np.sinh(np.arange(26) / 6), np.inf)
-_CERTAIN = logit(0.99), np.inf  # a chance of 1 has been rounded
-#: The bounds of the levels -1, -2 and so on: an even chance, each step, and certainty.
-_CHANCES = np.vstack([[-0.025, 0.025], np.column_stack([_STEPS[:-1], _STEPS[1:]]), _CERTAIN])
+#: The bounds of the levels -1, -2 and so on: an even chance, and then each step.
+_CHANCES = np.vstack([[-0.025, 0.025], np.column_stack([_STEPS[:-1], _STEPS[1:]])])
 
 
 def chance_outcomes(chances: Floats) -> Floats:
-    """As `Pairs.outcome`."""
-    step = _STEPS.searchsorted(np.abs(logit(chances))) + np.isin(chances, (0.0, 1.0))
-    return np.asarray(np.sign(chances - 0.5) * (GRADE + step))
+    """As `Pairs.outcome`. 0 and 1 are plain votes, since no lead is so long."""
+    step = GRADE + _STEPS.searchsorted(np.abs(logit(chances)))
+    return np.asarray(np.sign(chances - 0.5) * np.where(chances % 1.0, step, 1))
+
+
+def are_wins(levels: Integers) -> Flags:
+    """Whether each favours one side."""
+    return np.asarray((levels != TIE_LEVEL) & (levels != EVEN_LEVEL))
 
 
 def pair_levels(pairs: Pairs) -> Integers:

@@ -74,7 +74,7 @@ class ReadOptions:
     adds_none: bool = False
     known: Profiles | None = field(default=None, compare=False)
     adds_levels: bool = False  # a level that `known` lacks is no error
-    has_chances: bool = False  # so are 0, ½ and 1, even with none between
+    has_chances: bool = False  # so ½ is one too, and no tie
     has_grades: bool = False  # so outcomes that are numbers are grades, even with none negative
     ballot_items: Sequence[str] = ()  # what a ballot that does not name them leaves unranked
     has_teams: bool | None = None  # whether a column of teams means teams; None to find out

@@ -42,7 +42,8 @@ def without_void_rows(
     """Rows that count for nothing go first, so that no fault in them can cause a refusal."""
     if layout.required:  # else the headings are items' names
         table = qualifiers.without_excluded(table, options, notes)
-    if "outcome" in table.roles and not table.has("tie") and "" not in options.outcomes:
+    has_others = table.has("tie") or table.has("chance")
+    if "outcome" in table.roles and not has_others and "" not in options.outcomes:
         table = table.leave_out(table.column("outcome").empty(), "with no outcome", notes)
     if _has_plain_sides(layout):
         table = _without_self_comparisons(table, notes)

@@ -7,7 +7,7 @@ learned variance, the `spread`. A few people also stray: all of their utilities 
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import erf, softmax
 
 from druthers.core.arrays import Floats
 from druthers.core.likelihoods import STRAY, Likelihood
@@ -60,10 +60,11 @@ class Step(NamedTuple):
         return cls(size, precision, curvature, slope + curvature * logarithm)
 
     def sums(
-        self, logarithm: Floats, spread: Floats, weight: Floats, share: Floats, power: float
+        self, logarithm: Floats, spread: Floats, weight: Floats, share: Floats, bend: Floats
     ) -> StyleSums:
-        """This `power` of the factors is to average 1 under `share`."""
-        gain, ahead = self.curvature * spread, np.exp(power * (logarithm + self.size))
+        """Under `share`, erf(bend × factor) is to average what a factor of 1 gives."""
+        gain, bent = self.curvature * spread, bend * np.exp(logarithm)
+        rise = 2.0 / np.sqrt(np.pi) * bent * np.exp(-np.square(bent))
         determined, fit = gain / (1.0 + gain), spread * self.at_one**2 / (1.0 + gain)
         counted = logarithm * (self.at_one - 0.5 * self.curvature * logarithm)
         return StyleSums(
@@ -71,8 +72,8 @@ class Step(NamedTuple):
             0.5 * weight @ determined**2,
             weight @ (0.5 * (fit - np.log1p(gain)) - counted),
             weight @ (self.curvature * self.size**2),
-            share @ (ahead - 1.0),
-            power * share @ (ahead * self.curvature / self.precision),
+            share @ (erf(bent) + rise * self.size - erf(bend)),
+            share @ (rise * self.curvature / self.precision),
         )
 
 

@@ -8,7 +8,7 @@ from scipy.special import log_ndtr, ndtri
 from druthers.core.answers import Answers
 from druthers.core.arrays import Floats, Integers, owners
 from druthers.core.errors import InputError
-from druthers.core.likelihoods import TIE_LEVEL, Likelihood
+from druthers.core.likelihoods import Likelihood, are_wins
 from druthers.core.posterior import Population
 from druthers.ep.constraints import constraints_of
 
@@ -47,9 +47,10 @@ def checked_wins(method: str, answers: Answers) -> Wins:
         )
     require_a_win(method, answers)
     rows = constraints_of(answers).rows
-    won = rows.level != TIE_LEVEL
+    won = are_wins(rows.level)
     user = owners(rows.row_start)[won]
-    winner, loser = rows.slot_item[rows.slot_start[user] + [rows.first[won], rows.second[won]]]
+    slots = np.array([rows.first[won], rows.second[won]], np.int64) + rows.slot_start[user]
+    winner, loser = rows.slot_item[slots]
     return Wins(user, winner, loser, rows.count[won].astype(np.float64))
 
 
@@ -71,7 +72,10 @@ def notes_on(method: str, answers: Answers) -> tuple[str, ...]:
     ties = pairs.count[pairs.outcome == 0].sum()
     notes = {
         f"{method} leaves ties out of the ranking ({ties:,} here).": ties > 0,
-        f"{method} counts every grade of win alike.": (abs(pairs.outcome) > 1).any(),
+        f"{method} counts every grade of win alike.": (
+            pairs.offers_tie & (abs(pairs.outcome) > 1)
+        ).any(),
+        f"{method} takes chances for wins, and so overstates gaps.": pairs.are_chances().any(),
         f"{method} ignores side bias and covariates.": pairs.covariates.size > 0,
     }
     return tuple(note for note, applies in notes.items() if applies)

@@ -117,7 +117,8 @@ class Exchange:
         self._can_give = np.zeros(len(lines), np.bool_)
         if effects.as_noise.any():
             shared = lines.total(lines.square * (self._design @ effects.as_noise))
-            self._can_give = shared < MOST_SHARED_NOISE * lines.usual_noise
+            shared[lines.is_chance] = 0.0
+            self._can_give = (shared < MOST_SHARED_NOISE * lines.usual_noise) & ~lines.is_chance
             noise -= np.minimum(shared, MOST_SHARED_NOISE * lines.usual_noise)
 
         setting = lines.setting(offset, noise)
@@ -158,6 +159,7 @@ class Exchange:
         self._told = blurred / np.maximum(1.0 - blurred * self._cavity, _LEAST_KEPT)
         member_weight = weight[lines.line]
         told = member_weight * self._told
+        absorbed = self._absorbed(blurred * lines.member_counts, told, summary, taste)
         slope = self.slope(summary)
         if self._is_sharpness.any():
             slope -= self._volume_slope(effects, told)
@@ -165,7 +167,6 @@ class Exchange:
         if effects.as_noise.any():
             in_noise = 0.5 * weight * self._can_give * (np.square(self._force) - curvature)
             noise_slope -= self._design.T @ (lines.square * in_noise[lines.line])
-        absorbed = self._absorbed(blurred * lines.member_counts, told, summary, taste)
         if self._is_global.any():
             raw, absorbed = self._of_lines(raw, absorbed)
         reaction = self._spread * np.minimum(lines.weight, 1.0) * np.square(self._force)
@@ -182,15 +183,16 @@ class Exchange:
 
     def _volume_slope(self, effects: Effects, told: Floats) -> Floats:
         """Of half the log volume. Sharpness and consensus each set the other's curvature, and
-        without this both would gain from fitting noise."""
+        without this both would gain from fitting noise. What tastes take up is no curvature."""
         lines, design = self.lines, self._design
+        left = self._of_units[1][lines.units.of_member] if self._of_units else 1.0
         consensus = lines.sum @ (design @ (effects.mean * self._is_consensus))
         precision, levels = self._line_precision, self._levels
         force = precision * consensus - levels.T @ (levels @ consensus)  # blind to a set's level
         pull = lines.value * force[lines.line] * (design @ (effects.variance * self._is_sharpness))
-        of_sharpness = design.T @ (told * self._with_consensus(effects))
+        of_sharpness = design.T @ (left * told * self._with_consensus(effects))
         return np.asarray(
-            self._is_sharpness * of_sharpness + self._is_consensus * (design.T @ pull)
+            self._is_sharpness * of_sharpness + self._is_consensus * (design.T @ (left * pull))
         )
 
     def _absorbed(self, blurred: Floats, told: Floats, summary: Summary, taste: Floats) -> Floats:

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from druthers.core.arrays import Floats, Integers, owners
-from druthers.core.likelihoods import TIE_LEVEL
+from druthers.core.likelihoods import are_wins
 from druthers.ep import THRESHOLD, Setting, Shard
 from druthers.model.terms.term import indicators, members_of
 
@@ -63,6 +63,8 @@ class Lines:
         self.count = rows.count[row].astype(np.float64)
         self.weight = rows.weight[self._owner]
         self._row_levels = rows.level
+        #: (lines,) whether it is a judge's chance, whose noise is not that of a vote.
+        self.is_chance = rows.level[row] < 0
 
         begin, total = rows.slot_start[self._owner], len(rows.slot_item)
         first = begin + np.append(rows.first[self.pairs], rows.latent_slot[self.copies])
@@ -123,7 +125,7 @@ class Lines:
     @property
     def score(self) -> Floats:
         """(lines,) how many others it beat, less how many beat it."""
-        return np.asarray(self.rows.T @ (1.0 * (self._row_levels != TIE_LEVEL)))
+        return np.asarray(self.rows.T @ (1.0 * are_wins(self._row_levels)))
 
     @property
     def member_counts(self) -> Floats:

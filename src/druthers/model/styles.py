@@ -16,9 +16,7 @@ from druthers.model.optimiser import Assessment, Direction, Parameters, newton, 
 from druthers.model.terms import Census
 
 _PRIOR_PEOPLE = 50  # who do not stray
-#: Of the factors that average 1. The chance of a tie levels off as its width grows, so that under
-#: a plain average, one person who always ties would set the width for everyone new.
-_POWER = 0.5
+_BEND, _STRAIGHT = 0.7, np.full(2, 1e-3)  # as in `Step.sums`; for people, and for contexts
 _NO_SPREAD = 0.01  # a smaller one would change nothing, and take more passes to reach
 
 
@@ -56,7 +54,10 @@ class OwnStyles(Styles):
             Strays.of(self.values[:, STRAY], self._rows, summary, likelihood),
         )
         self._said, step = (scores, strays), self._step(scores, likelihood)
-        sums = step.sums(self.logarithm, likelihood.style_spreads, weight, weight, _POWER)
+        # So the common tie width, which is anyone new's, gives as many ties as people call.
+        of_ties = 0.5 * likelihood.thresholds[:1].sum() / np.sqrt(likelihood.stray_size)
+        bend = np.array([of_ties or _BEND, _BEND, _BEND])
+        sums = step.sums(self.logarithm, likelihood.style_spreads, weight, weight, bend)
         return OfPeople(sums, weight.sum(), weight @ strays.chance, weight @ strays.log_gain)
 
     def firmness(self, taste: float) -> float:
@@ -114,7 +115,7 @@ class StylePriors:
             spread, common = np.exp(x[f"{name}.spreads"]), np.zeros(2)
             for _ in range(2):  # the second time, without the common step that the first finds
                 step = Step.of(x[name], scores, spread, common)
-                sums = step.sums(x[name], spread, np.sign(shares), shares, 1.0)
+                sums = step.sums(x[name], spread, np.sign(shares), shares, _STRAIGHT)
                 common = sums.common_step(common)
             directions[name] = newton(step.size * step.precision, step.precision)
             directions[f"{name}.spreads"] = self._direction(x[f"{name}.spreads"], sums)

@@ -9,10 +9,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 from scipy.linalg import helmert
+from scipy.special import ndtr
 
 from druthers.core.answers import Answers, Pairs, Sets
 from druthers.core.arrays import NOTHING, Floats, Integers
-from druthers.core.likelihoods import STRAY
+from druthers.core.likelihoods import CLARITY, STRAY, pair_levels
 from druthers.core.posterior import Posterior, Shown
 from druthers.ep import Effort, Prior, Shard, solve
 
@@ -24,8 +25,9 @@ _PAIRS_AT_ONCE = 200_000
 
 
 def of_pairs(posterior: Posterior, pairs: Pairs) -> Floats:
-    """A judge's chance gets the chance of a vote for the side that it favours."""
+    """A judge's chance gets that of one at least as far from what was expected."""
     chances, (mean, variance) = np.empty(len(pairs)), posterior.leads(pairs)
+    likelihood = posterior.likelihood
     for some in _blocks(np.arange(len(pairs)), 2):
         own, number = pairs.take(some), np.arange(len(some))
         apart = Pairs.of(number, 2 * number, 2 * number + 1, own.outcome, 1, own.offers_tie)
@@ -33,10 +35,13 @@ def of_pairs(posterior: Posterior, pairs: Pairs) -> Floats:
         root = np.sqrt(variance[some].clip(1e-9))[:, None, None] * np.array([[0.5], [-0.5]])
         centred = np.outer(mean[some], [0.5, -0.5])
         found, centred, root = _left_out(posterior, own.user, apart, Sets.none(), centred, root)
-        lead, spread = 2.0 * centred[:, 0] * np.sign(own.outcome), 4.0 * root[:, 0, 0] ** 2
-        chances[some] = np.where(
-            own.are_chances(), posterior.likelihood.exceeds(lead, spread), found
-        )
+        if (measured := own.are_chances()).any():
+            lead = 2.0 * centred[measured, 0] * np.where(own.outcome < 0, -1, 1)[measured]
+            low, high = likelihood.bounds[pair_levels(own)[measured]].T
+            noise = likelihood.chance_noise / posterior.styles(own.user[measured])[:, CLARITY] ** 2
+            deviation = np.sqrt(4.0 * root[measured, 0, 0] ** 2 + noise)
+            found[measured] = 2.0 * ndtr(-np.abs(lead - lead.clip(low, high)) / deviation)
+        chances[some] = found
     return chances
 
 

@@ -33,9 +33,10 @@ class Timeline:
     items: int
 
     @classmethod
-    def of(cls, answers: Answers, column: int) -> Self:
+    def of(cls, answers: Answers, column: int, span: tuple[float, float]) -> Self:
+        """A time outside the `span` is one that the fit took for a slip."""
         seen, items = answers.appearances(), len(answers.items)
-        times, place = np.unique(seen.situation[:, column], return_inverse=True)
+        times, place = np.unique(seen.situation[:, column].clip(*span), return_inverse=True)
         keys = np.sort(seen.item.astype(np.int64) * len(times) + place)
         answered = np.bincount(place, seen.share).cumsum().round()
         return cls(times, answered, keys[np.diff(keys, prepend=-1) > 0], items)

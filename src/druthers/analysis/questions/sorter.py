@@ -91,14 +91,16 @@ class Sorter:
             self._checks.clear()
         likelihood, pair = self._likelihood, [winner, loser]
         level = min(abs(int(grade)) + 1, likelihood.top_level)
-        if likelihood.chance_noise:
+        noise = self._unit**-2  # of a plain vote
+        if likelihood.chance_noise and 0.0 < chance < 1.0:
+            noise = 1.0
             (level,) = pair_levels(Pairs.of(0, [a], [b], chance_outcomes(np.array([chance]))))
         low, high = likelihood.bounds[level] / self._unit
         if not (grade or level):  # the first tie
             low = high = 0.0
         lead = self._mean[winner] - self._mean[loser]
         lead += side * self._bias
-        spread = 1.0 + self._variance[pair].sum()
+        spread = noise + self._variance[pair].sum()
         if np.isfinite(high):  # taken as a measurement at the middle of its interval
             curvature = 1.0 / (spread + (high - low) ** 2 / 12.0)
             slope = (0.5 * (low + high) - lead) * curvature

@@ -43,7 +43,7 @@ def read_chances(table: Table) -> Floats:
 def read(table: Table, options: ReadOptions, notes: list[str]) -> Table:
     grades = read_chances(table)
     answered = np.isfinite(grades)
-    is_measured = answered & ~table.column("chance").empty()  # else it is a plain vote
+    is_measured = ~table.column("chance").empty() & (grades > 0.0) & (grades < 1.0)
     is_measured &= options.has_chances or not are_votes(grades[answered])
     measured = chance_outcomes(grades[is_measured])
     grades[answered] = np.sign(grades[answered] - 0.5)

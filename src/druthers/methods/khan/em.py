@@ -9,7 +9,7 @@ import numpy as np
 from druthers.core.arrays import NO_MATRIX, Flags, Floats
 from druthers.core.errors import InputError
 from druthers.core.kernels import kernel_matrix
-from druthers.core.likelihoods import TIE_LEVEL, Likelihood
+from druthers.core.likelihoods import Likelihood, are_wins
 from druthers.core.posterior import Fit
 from druthers.core.problem import Problem
 from druthers.ep import Effort, Prior, Shard, Threads
@@ -77,7 +77,7 @@ class Estimation:
         self.link, self._watch = Likelihood(logistic), watch
         self._method, self._problem, self._threads = method, problem, threads
         self._whole = Shard.of(problem.answers)
-        self._wins = self._whole.rows.level != TIE_LEVEL
+        self._wins = are_wins(self._whole.rows.level)
         self._most_pairs = most_pairs or len(self._wins)
         self._random = np.random.default_rng(problem.seed)
         sample = self._sample()

@@ -128,9 +128,9 @@ class Census:
 
     def cells(self, column: int, knots: Floats = NOTHING) -> Cells:
         """With `knots`, the column holds times, and each counts at the nearest."""
-        if knots.size or column not in self._counted:
-            self._counted[column] = _joined(self.each(_cells, column, knots))
-        return self._counted[column]  # type: ignore[no-any-return]
+        if (key := (column, knots.tobytes())) not in self._counted:
+            self._counted[key] = _joined(self.each(_cells, column, knots))
+        return self._counted[key]  # type: ignore[no-any-return]
 
     def questions(self, column: int) -> Floats:
         """How many there are at each level of a column."""

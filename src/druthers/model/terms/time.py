@@ -23,6 +23,7 @@ from druthers.model.terms.term import (
 )
 
 _KNOTS = 100  # evenly spaced in time, and as many again evenly spaced in answers
+_FOR_EACH_DOUBTED, _MOST_DOUBTED = 50, 3  # of an item's answers
 _STAGES = 6  # at which generations may depart from their trend
 _OPENING = 0.05  # the share of the answers before whose end no item is a newcomer
 
@@ -35,6 +36,21 @@ def _knots(times: Floats, answered: Floats) -> Floats:
     busy = times[answered[:-1].searchsorted(np.linspace(0.0, 1.0, _KNOTS))]
     is_apart = np.abs(even[nearest(even, busy)] - busy) > 0.5 * np.gradient(busy)
     return np.union1d(even, busy[is_apart])
+
+
+def _arrivals(census: Census, column: int) -> Floats:
+    """The first times, but an item's few earliest answers among many may have mistyped dates."""
+    knots, first = _knots(*census.moments), census.ends[0].copy()
+    keys, counts = census.cells(column, knots)
+    item, so_far = item_of(keys), counts.cumsum()
+    begins = np.flatnonzero(np.diff(item, prepend=-1))
+    doubted = np.minimum(
+        np.bincount(item, counts)[item[begins]] // _FOR_EACH_DOUBTED, _MOST_DOUBTED
+    )
+    trusted = so_far.searchsorted(so_far[begins] - counts[begins] + doubted, side="right")
+    is_later = trusted > begins
+    first[item[begins][is_later]] = knots[level_of(keys[trusted[is_later]])]
+    return np.asarray(first)
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,7 +144,7 @@ class Paths(Term):
 class Newcomers(Term):
     """Items that came late share a lasting lead, and another that wears off."""
 
-    first: Floats  # (items,) the time of each one's first answer; NaN if it has none
+    first: Floats  # (items,) when each arrived; NaN if it has no answer
     era: Floats  # the first time, the last, and that after which an item is a newcomer
     latest: float  # the time of a query that names none
     is_consensus = True
@@ -138,7 +154,9 @@ class Newcomers(Term):
         for column in census.telling_times():
             times, answered = census.moments
             opening = times[answered.searchsorted(_OPENING)]
-            yield cls(column, census.ends[0], np.array([*census.era, opening]), census.era[1])
+            yield cls(
+                column, _arrivals(census, column), np.array([*census.era, opening]), census.era[1]
+            )
 
     @property
     def size(self) -> int:
