@@ -79,7 +79,9 @@ def test_an_off_season_is_no_idleness_but_a_missed_season_is():
         random = np.random.default_rng(0)
         a, b = np.array([random.choice(count, 2, replace=False) for count in teams]).T
         pairs = Pairs.of(0, a, b, situation=np.array(days, float)[:, None])
-        return np.flatnonzero(Timeline.of(dated(pairs), 0, (-np.inf, np.inf)).at(days[-1]).idle).tolist()
+        return np.flatnonzero(
+            Timeline.of(dated(pairs), 0, (-np.inf, np.inf)).at(days[-1]).idle
+        ).tolist()
 
     season = np.arange(160) * 0.75
     assert idle([*season, 365], [20] * 161) == []

@@ -7,6 +7,7 @@ import shutil
 import sqlite3
 import time
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,7 @@ from surveys import OWNER, Site
 import druthers
 from druthers.cli import main
 from druthers.core.answers import Pairs, Sets
+from druthers.core.likelihoods import Likelihood
 from druthers.survey import background, refitting, serving
 from druthers.survey.guard import Rate
 from druthers.survey.items import read_items
@@ -110,6 +112,15 @@ def test_one_answer_moves_the_blank_prior_as_quadrature_says(outcome):
     assert variance[0] == pytest.approx(np.average((lead - expected) ** 2, weights=weight), 2e-3)
 
 
+def test_a_respondent_who_dissents_is_told_their_own_order():
+    crowd = druthers.simulate(200, 5, 20, seed=1, factors=0, personal_sd=0.0).answers
+    model = druthers.fit(crowd, threads=1)
+    prior = Prior.learned(model._record, model.items)
+    order = np.roll(np.argsort(-prior.population.mean), 1)
+    pairs = Pairs.of(0, *order[np.tile(np.triu_indices(5, 1), 2)], offers_tie=True)
+    assert np.argsort(-prior.given(pairs).utilities(0, np.arange(5))[0]).tolist() == order.tolist()
+
+
 @pytest.mark.parametrize("method", ["hierarchical", "npca"])  # a prior of low rank, and a dense one
 @pytest.mark.parametrize("groups", [[], [[2], [0, 5], [7]]], ids=["pairs", "and best-worst"])
 def test_a_respondent_is_folded_in_as_dense_ep_says(method, groups):
@@ -117,10 +128,9 @@ def test_a_respondent_is_folded_in_as_dense_ep_says(method, groups):
     prior, items = Prior.learned(model._record, model.items), np.arange(8)
     pairs = Pairs.of(0, [0, 3, 4], [1, 6, 0], [1, 0, -1], offers_tie=True)
     sets = Sets(*map(np.array, ([0], [0, 4], [2, 0, 5, 7], [0, 1, 1, 2]))) if groups else None
-    win, tie = (
-        (prior.likelihood.thresholds[0], np.inf),
-        (-prior.likelihood.thresholds[0], prior.likelihood.thresholds[0]),
-    )
+    (width,) = prior.likelihood.thresholds
+    prior = replace(prior, likelihood=Likelihood(thresholds=np.array([width])))  # in no own style
+    win, tie = (width, np.inf), (-width, width)
     rows = [Pair(0, 1, *win, 0.0), Pair(3, 6, *tie, 0.0), Pair(0, 4, *win, 0.0)]
     before = prior.population.utilities(items)
     expected = expectation_propagation(*before, rows, [groups] if groups else [], 1.0)

@@ -135,7 +135,8 @@ class Likelihood:
     def contexts_of(self, situation: Floats) -> Integers:
         """(answers, columns): lines of `context_styles`; one past the last for an unknown one."""
         counts = self.context_counts[: situation.shape[1]]
-        columns = np.flatnonzero(counts)
+        if not (columns := np.flatnonzero(counts)).size:
+            return np.empty((len(situation), 0), np.int64)
         levels = np.nan_to_num(situation[:, columns], nan=-1.0).astype(np.int64, order="C")
         is_known = (levels >= 0) & (levels < counts[columns])
         levels += (counts.cumsum() - counts)[columns]

@@ -7,7 +7,7 @@ learned variance, the `spread`. A few people also stray: all of their utilities 
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
-from scipy.special import erf, softmax
+from scipy.special import erf
 
 from druthers.core.arrays import Floats
 from druthers.core.likelihoods import STRAY, Likelihood
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from druthers.ep.compiled.responses import Responses
 
 _STRAYS = np.array([0.0, 1.0, 4.0, 16.0])  # as multiples of `Likelihood.stray_size`
+_MOST = np.log([np.inf, np.inf, 3.0])  # of each factor; with no noise, sites would never settle
 _LONGEST_STEP, _FULL_PACE = 0.7, 0.8
 _MOST_ROUNDS, _SETTLED = 12, 0.02  # with the population held
 
@@ -57,6 +58,7 @@ class Step(NamedTuple):
         spread = spread * (1.0 - 1.0 / (1.001 + curvature * spread + logarithm**2))
         precision = curvature + (1.0 + np.abs(logarithm)) / spread
         size = (slope - logarithm / spread) / precision
+        size = np.minimum(size, _MOST[: size.shape[1]] - logarithm)
         return cls(size, precision, curvature, slope + curvature * logarithm)
 
     def sums(
@@ -81,7 +83,7 @@ class Strays(NamedTuple):
     """For each person."""
 
     chance: Floats  # that they stray
-    variance: Floats  # more of it, for the next pass
+    variance: Floats  # more of it
     log_gain: Floats  # of the evidence, by integrating that variance out
 
     @classmethod
@@ -90,8 +92,8 @@ class Strays(NamedTuple):
         ½ (g'g δ / (1 + δλ) - k log(1 + δλ))."""
         slots, sums = np.diff(rows.slot_start), np.full((3, len(now)), 1e-12)
         of_slots = summary.slope**2, summary.curvature, summary.curvature**2
-        for total, own in zip(sums, of_slots, strict=True):
-            total[slots > 0] += np.add.reduceat(own, rows.slot_start[:-1][slots > 0])
+        for line, own in zip(sums, of_slots, strict=True):
+            line[slots > 0] += np.add.reduceat(own, rows.slot_start[:-1][slots > 0])
         force, trace, squares = sums
         # A row of G sums to zero, so Σⱼ Gᵢⱼ² ≈ Gᵢᵢ² (1 + 1/neighbours).
         neighbours = np.minimum(2.0 * np.diff(rows.row_start) / slots.clip(1), slots - 1).clip(1.0)
@@ -100,11 +102,12 @@ class Strays(NamedTuple):
         gain = np.maximum(1.0 + change * value, 0.05)
         evidence = 0.5 * (force * change / gain - trace / value * np.log(gain))
         evidence += np.log(np.where(_STRAYS, share / (len(_STRAYS) - 1), 1.0 - share))[:, None]
-        chances = softmax(evidence, axis=0)
+        most = evidence.max(axis=0)
+        chances = np.exp(evidence - most)
+        chances /= (total := chances.sum(axis=0))
         # In the logarithm, since a small chance of a large variance is not a middling one.
-        halfway = 0.5 * (np.log1p(_STRAYS) @ chances + np.log1p(now / prior.stray_size))
-        log_gain = evidence.max(axis=0) - np.log(chances.max(axis=0))
-        return cls(1.0 - chances[0], prior.stray_size * np.expm1(halfway), log_gain)
+        variance = prior.stray_size * np.expm1(np.log1p(_STRAYS) @ chances)
+        return cls(1.0 - chances[0], variance, most + np.log(total))
 
 
 class Styles:
@@ -112,17 +115,19 @@ class Styles:
 
     def __init__(self, values: Floats) -> None:
         self.values, self.logarithm = values, np.log(values[:, :STRAY])
-        self._pace, self._last = np.full_like(self.logarithm, _FULL_PACE), 0.0 * self.logarithm
+        self._pace, self._last = np.full_like(values, _FULL_PACE), np.zeros_like(values)
 
     def move(self, step: Step, strays: Strays) -> float:
-        """Returns how far, at most. A factor whose steps reverse slows down."""
+        """Returns how far, at most. A value whose steps reverse slows down."""
+        stray = np.log1p(self.values[:, STRAY])
+        size = np.column_stack([step.size, np.log1p(strays.variance) - stray])
         faster = np.minimum(1.2 * self._pace, _FULL_PACE)
-        self._pace = np.where(step.size * self._last < 0.0, 0.5 * self._pace, faster)
-        self._last = self._pace * step.size.clip(-_LONGEST_STEP, _LONGEST_STEP)
-        self.logarithm = self.logarithm + self._last
-        strayed = np.abs(strays.variance - self.values[:, STRAY]) / (strays.variance + 0.25)
-        self.values = np.column_stack([np.exp(self.logarithm), strays.variance])
-        return float(max(np.abs(self._last).max(), strayed.max()))
+        self._pace = np.where(size * self._last < 0.0, 0.5 * self._pace, faster)
+        self._last = self._pace * size.clip(-_LONGEST_STEP, _LONGEST_STEP)
+        self.logarithm = self.logarithm + self._last[:, :STRAY]
+        stray = np.expm1(stray + self._last[:, STRAY])
+        self.values = np.column_stack([np.exp(self.logarithm), stray])
+        return float(np.abs(self._last).max())
 
 
 def responses_of(
