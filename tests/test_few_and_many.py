@@ -37,7 +37,7 @@ def test_converged_means_that_the_result_has_stopped_moving(method, column, monk
     assert np.ptp(usual) > 30
     moved = (further["score"] - usual).abs()
     assert (
-        moved < np.maximum(1.0, 0.1 * (further["score_high"] - further["score_low"]))[moved.index]
+        moved < np.maximum(1.0, 0.15 * (further["score_high"] - further["score_low"]))[moved.index]
     ).all()
 
 

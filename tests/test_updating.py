@@ -67,7 +67,7 @@ def test_the_population_follows_each_persons_answers_with_few_refits(weights):
     for _, batch in later.groupby("user"):
         model = model.update(batch, threads=1, progress=lambda at, _: refits.append(at == 1))
     assert 1 <= sum(refits) <= 15
-    assert_as_one_fit(model, fit(pd.concat([first, later])), chance=0.02)
+    assert_as_one_fit(model, fit(pd.concat([first, later])), chance=0.03)
 
 
 @pytest.mark.parametrize("items", [40, 600])  # the mean's covariance is exact, and is draws

@@ -151,7 +151,7 @@ def _notes(
         for written, counted in (map(own.written, each) for each in ends if each[0] != each[1]):
             notes.append(
                 f"A few answers have a {own.name} far from all others, as far as {written}. "
-                f"In case that is a slip, they count as if at {counted}."
+                f"In case that is a slip, the history is taken to reach only {counted}."
             )
     return tuple(notes)
 

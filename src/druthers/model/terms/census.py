@@ -175,7 +175,7 @@ class Census:
 
     @cached_property
     def era(self) -> tuple[float, float]:
-        """The first time and the last, but for `strays`, which count as if at the nearer."""
+        """The first time and the last, but for a few that lie far from the rest."""
         begin, end = self.written_era
         while begin < end and (usual := _usual(*self._times(begin, end))) != (begin, end):
             begin, end = usual

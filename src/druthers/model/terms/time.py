@@ -71,6 +71,7 @@ class Paths(Term):
     def found(cls, census: Census) -> Iterator[Self]:
         for column in census.telling_times():
             knots = _knots(*census.moments)
+            knots = np.union1d(knots, np.setdiff1d(census.written_era, census.era))
             yield cls(column, census.cells(column, knots).keys, knots, np.array(census.era))
 
     @property
