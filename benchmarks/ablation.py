@@ -30,6 +30,7 @@ TRIALS = [
     ("most_leverage_boost", 1.0),
     ("leaning_width", OFF),
     ("item_width", OFF),
+    ("stray_share", 1e-9),
     ("relevance_width", OFF),
     ("inducing_items", 16),
     ("inducing_users", 0),

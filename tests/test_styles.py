@@ -155,6 +155,14 @@ def test_plain_votes_and_chances_share_one_scale(as_numbers):
     assert_allclose(ranking.score[study.truth.index], study.truth, atol=4.0)
 
 
+def test_a_model_that_kept_chances_as_grades_refuses_more():
+    votes = departures.chances(np.random.default_rng(0)).votes[:100]
+    grades = votes[["a", "b"]].assign(outcome=(8 * votes.chance_of_a - 4).round().astype(int))
+    record = replace(druthers.fit(grades)._record, layout="two sides, with chances")
+    with pytest.raises(druthers.InputError, match="afresh"):
+        druthers.Model(record).update(votes)
+
+
 def test_a_judge_may_be_both_a_user_and_a_context():
     study = departures.judged(np.random.default_rng(0))
     user = np.where(study.votes.source == "judge", -1, np.arange(len(study.votes)) % 100)

@@ -225,7 +225,7 @@ class Explanation(
         self._require_answers()
         other_advice, people = _advice_on_situations(self._boards), self._answers.people()
         if self.doubt_of_order:
-            other_advice = f"{self.doubt_of_order} More answers will not mend that; see cycles."
+            other_advice = f"{self.doubt_of_order} More answers will not mend that."
         ahead = (
             NeededGrowth(None, None, 1)
             if other_advice

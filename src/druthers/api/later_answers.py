@@ -23,7 +23,7 @@ from druthers.data.formats import rereadable
 from druthers.data.inputs import FeatureTable
 from druthers.data.labels import place_of
 from druthers.data.later_files import reopened
-from druthers.data.layouts import two_sides
+from druthers.data.layouts import chances, two_sides
 from druthers.data.layouts.wide import by_place
 from druthers.data.merge import aligned, appended, next_place, with_unranked
 from druthers.data.options import DEFAULTS, OF_ATTRIBUTES, ReadKeywords, ReadOptions
@@ -170,6 +170,14 @@ def joined_to(
     if not repeats:
         refuse_copies(copies(old, new, reading.has_numbered_people))
     refuse_unplaced_ratings(old, new, record.unplaced_raters)
+    has_graded_chances = (
+        chances.LAYOUT.name in layouts_of(record) and record.fit.posterior.likelihood.top_level > 2
+    )
+    if has_graded_chances and new.pairs.are_chances().any() and not old.pairs.are_chances().any():
+        raise InputError(
+            "The model keeps its earlier chances only as grades, so new ones cannot be set beside "
+            "them. Fit all of the chances afresh, once."
+        )
     if reading.layout == record.layout and len(named := _ballot_items(record)):
         old = replace(old, sets=with_unranked(old.sets, np.setdiff1d(new.sets.item, named)))
     both, notes = with_anonymous_apart(appended(old, new, repeats))

@@ -9,6 +9,7 @@ from druthers.cli.terminal import tell
 if TYPE_CHECKING:
     import pandas as pd
 
+_LISTED = 12  # contexts in a sentence
 _LISTS = {
     "higher": "better in",
     "lower": "worse in",
@@ -72,9 +73,10 @@ def _show_summary(table: "pd.DataFrame", level: float) -> None:
         "spread": "{spread:.2f}",
         **({"worth": "{worth:,.0f}", "each": "{worth_each:.2f}"} if "worth" in table else {}),
     }
-    for at, own in enumerate(table.filter(regex="^(tie_width$|slope: )")):
-        table[f"own{at}"], columns[str(own)] = table[own], f"{{own{at}:z.2f}}"
     show(table, Format.TABLE, columns)
+    for column, values in table.filter(regex="^(tie_width$|slope: )").items():
+        each = [f"{own!r} {value:z.2f}" for own, value in zip(table[name], values, strict=True)]
+        tell(f"{column} is {', '.join(each[:_LISTED])}{', ...' * (len(each) > _LISTED)}")
     for row in table.to_dict("records"):
         for column, words in _LISTS.items():
             if row.get(column):

@@ -92,10 +92,8 @@ class Likelihood:
 
     def leads(self, pairs: Pairs) -> Floats:
         """(pairs, effects): what each multiplies. Covariates that are not given count as 0."""
-        leads, covariates = (
-            np.zeros((len(pairs), len(self.effects))),
-            len(self.effects) - self.side_bias,
-        )
+        leads = np.zeros((len(pairs), len(self.effects)))
+        covariates = len(self.effects) - self.side_bias
         if covariates and pairs.covariates.size:
             leads[:, :covariates] = pairs.covariates
         usual = leads[:, : len(self.usual_side)] @ self.usual_side
