@@ -85,6 +85,7 @@ class Strays(NamedTuple):
     chance: Floats  # that they stray
     variance: Floats  # more of it
     log_gain: Floats  # of the evidence, by integrating that variance out
+    promise: Floats  # as in `StyleSums`
 
     @classmethod
     def of(cls, now: Floats, rows: layout.Rows, summary: layout.Summary, prior: Likelihood) -> Self:
@@ -107,7 +108,10 @@ class Strays(NamedTuple):
         chances /= (total := chances.sum(axis=0))
         # In the logarithm, since a small chance of a large variance is not a middling one.
         variance = prior.stray_size * np.expm1(np.log1p(_STRAYS) @ chances)
-        return cls(1.0 - chances[0], variance, most + np.log(total))
+        promise = (
+            0.5 * trace / value * np.log(np.maximum(1.0 + (variance - now) * value, 0.05)) ** 2
+        )
+        return cls(1.0 - chances[0], variance, most + np.log(total), promise)
 
 
 class Styles:
@@ -149,7 +153,7 @@ def solve_with_styles(
     prior: Prior, shard: Shard, likelihood: Likelihood, setting: Setting
 ) -> Floats:
     """As `solve`, and learning these people's styles, which it returns."""
-    styles = Styles(prior.style)
+    styles = Styles(prior.style * [1.0, 1.0, 1.0, 0.0])  # a stray would hold itself up
     for _ in range(_MOST_ROUNDS):
         prior = prior.of_people(prior.factor_mean, styles.values)
         summary = solve(prior, shard, likelihood, CONVERGE, setting=setting, cavities=True)

@@ -26,7 +26,8 @@ class OfPeople(NamedTuple):
     factors: StyleSums
     people: float
     strays: Any  # how many do
-    log_gain: Any  # as in `Strays`
+    log_gain: Any  # this and the next are as in `Strays`
+    promise: Any
 
 
 class OwnStyles(Styles):
@@ -58,7 +59,8 @@ class OwnStyles(Styles):
         of_ties = 0.5 * likelihood.thresholds[:1].sum() / np.sqrt(likelihood.stray_size)
         bend = np.array([of_ties or _BEND, _BEND, _BEND])
         sums = step.sums(self.logarithm, likelihood.style_spreads, weight, weight, bend)
-        return OfPeople(sums, weight.sum(), weight @ strays.chance, weight @ strays.log_gain)
+        of_strays = (weight @ own for own in (strays.chance, strays.log_gain, strays.promise))
+        return OfPeople(sums, weight.sum(), *of_strays)
 
     def firmness(self, taste: float) -> float:
         """The sum of the slopes of people's chances at an even match, with this much taste."""
@@ -109,7 +111,8 @@ class StylePriors:
             directions["style_spreads"] = self._direction(x["style_spreads"], sums)
             assigned["common_step"] = sums.common_step(x["common_step"])
             assigned["stray_share"] = np.array(max(share, self._constants.stray_share))
-            evidence, promise = people.log_gain + sums.log_gain.sum(), sums.promise.sum()
+            evidence = people.log_gain + sums.log_gain.sum()
+            promise = people.promise + sums.promise.sum()
         for name, shares in self._shares.items():
             scores, begin = responses.of_contexts[begin : begin + len(shares)], begin + len(shares)
             spread, common = np.exp(x[f"{name}.spreads"]), np.zeros(2)
