@@ -6,9 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, ndtr
 
-from druthers.core.likelihoods import CLARITY
-
-LOGITS = 1.702
+from druthers.core.likelihoods import CLARITY, LOGITS_IN_A_PROBIT
 
 
 class Study(NamedTuple):
@@ -101,7 +99,7 @@ def some_stray(random, people=100):
 
 def chances(random, noise=0.5):
     worth, (a, b) = random.normal(0, 0.5, 12), pairs(random, 12, 1000)
-    chance = expit(LOGITS * (worth[a] - worth[b]) + noise * random.normal(size=len(a)))
+    chance = expit(LOGITS_IN_A_PROBIT * (worth[a] - worth[b]) + noise * random.normal(size=len(a)))
     made = pd.DataFrame({"a": a, "b": b, "chance_of_a": chance})
     return Study(made, scores(worth))
 

@@ -189,9 +189,8 @@ def _situated(part: Part, options: ReadOptions, notes: list[str]) -> Part:
     """With its contexts, clusters and times."""
     table, circumstances, dates = situations.bound(part.table, part.layout, options, notes)
     # Grades need the thresholds too, even if nobody chose the middle.
-    offers_tie = part.layout.pairs and bool(
-        ((np.abs(table.numbers["grade"]) != 1) > table.numbers.get("is_chance", False)).any()
-    )
+    is_vote = np.logical_not(table.numbers.get("is_chance", False))
+    offers_tie = part.layout.pairs and bool((is_vote & (np.abs(table.numbers["grade"]) != 1)).any())
     return replace(
         part, table=table, offers_tie=offers_tie, circumstances=circumstances, dates=dates
     )

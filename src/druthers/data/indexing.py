@@ -99,15 +99,14 @@ def _pairs(part: Part, user: Integers, a: Integers, b: Integers) -> Pairs:
         user.sort()  # in place, like the rest: this is the peak of reading's memory
         for column in (a, b, grade):
             column[:] = column[order]
+    is_vote = ~numbers["is_chance"][order] if "is_chance" in numbers else True
     return Pairs.of(
         user,
         a,
         b,
         grade,
         numbers["count"][order] if "count" in numbers else 1,
-        part.offers_tie > numbers["is_chance"][order]
-        if "is_chance" in numbers
-        else part.offers_tie,
+        part.offers_tie & is_vote,
         part.layout.sided,
         numbers["covariates"][order] if numbers["covariates"].size else numbers["covariates"],
         situation[order] if situation.size else situation,

@@ -50,11 +50,9 @@ class OwnStyles(Styles):
     def assess(self, likelihood: Likelihood, summary: Summary, scores: Floats) -> OfPeople | None:
         if not likelihood.style_spreads.size:
             return None
-        weight, strays = (
-            self._weight,
-            Strays.of(self.values[:, STRAY], self._rows, summary, likelihood),
-        )
-        self._said, step = (scores, strays), self._step(scores, likelihood)
+        strays = Strays.of(self.values[:, STRAY], self._rows, summary, likelihood)
+        self._said = scores, strays
+        weight, step = self._weight, self._step(scores, likelihood)
         # So the common tie width, which is anyone new's, gives as many ties as people call.
         of_ties = 0.5 * likelihood.thresholds[:1].sum() / np.sqrt(likelihood.stray_size)
         bend = np.array([of_ties or _BEND, _BEND, _BEND])

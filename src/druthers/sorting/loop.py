@@ -124,7 +124,9 @@ class Loop:
                     return False
                 self._is_guided = False
             is_sure = self._sorter.refresh(self._fit(inputs.keeping(())), pairs)
-            return is_sure and self._sorter.agrees_with(self._fit(inputs))
+            if not is_sure or inputs.item_features is None:  # the same fit would agree
+                return is_sure
+            return self._sorter.agrees_with(self._fit(inputs))
         return False
 
     def _fit(self, inputs: Inputs) -> Posterior:
