@@ -151,7 +151,7 @@ class Field(Standings):
         arrays = {own.name: np.asarray(getattr(self, own.name)) for own in fields(self)[2:-1]}
         for number, fitted in enumerate(self.terms):
             arrays |= flatten(**{f"{number}-{type(fitted.term).__name__}": fitted.term})
-            learned = fitted.learned._asdict() | {"as_noise": fitted.as_noise}
+            learned = fitted.term.packed(fitted.learned) | {"as_noise": fitted.as_noise}
             arrays |= {f"{number}.{name}": np.asarray(value) for name, value in learned.items()}
         return arrays | flatten(**{f"met{column}": own for column, own in self.met.items()})
 
@@ -161,10 +161,10 @@ class Field(Standings):
         for name in (name for name in names if "-" in name):
             number, kind = name.split("-")
             own, term = under(number, arrays), unflatten(kinds()[kind], name, arrays)
-            learned = Learned(*(own[part] for part in Learned._fields))
+            as_noise, learned = float(own.pop("as_noise")), term.unpacked(own)
             if len(learned.table) != term.size:
                 raise ValueError("a term's table is of other effects")
-            terms[int(number)] = Fitted(term, learned, float(own["as_noise"]))
+            terms[int(number)] = Fitted(term, learned, as_noise)
         met = {int(name[3:]): unflatten(Met, name, arrays) for name in names if name[:3] == "met"}
         rest = {own.name: arrays[own.name] for own in fields(cls)[2:-1]}
         rest["new_variance"] = float(rest["new_variance"])  # type: ignore[assignment]

@@ -26,7 +26,7 @@ from druthers.model.learner import Ascent, Learner, Pass
 from druthers.model.optimiser import Parameters
 from druthers.model.people import Plan, ShardState
 from druthers.model.posterior import Situated
-from druthers.model.start import warm_start
+from druthers.model.start import abridged, warm_start
 from druthers.model.styles import StylePriors
 from druthers.model.tastes import Means, Tastes
 from druthers.model.tastes.covariance import Covariance
@@ -35,7 +35,7 @@ from druthers.model.tastes.nobody import Nobody
 from druthers.model.term_scales import scales_of
 from druthers.model.terms import Census, Term, terms_for
 from druthers.model.terms.term import Learned
-from druthers.model.uncertainty import shared_root
+from druthers.model.uncertainty import shared_table
 
 _MOST_REVISIONS = 3
 
@@ -68,11 +68,12 @@ def fit(
                 break
             basis, tastes, begun = found
 
-        root, likelihood = shared_root(learner, last, backend, problem.seed, threads)
-        table = np.column_stack([last.point.mean[: len(root)], root])
-        field, means = None, Means(table, table)
+        table, likelihood = shared_table(learner, last, backend, problem.seed, threads)
+        last = replace(last, parameters=abridged(last.parameters))
+        steady = table[: basis.size].astype(np.float64)
+        field, means = None, Means(steady, steady)
         if answers.circumstances or summary.teams or terms:
-            field = _field(learner, last, census, table, likelihood)
+            field = _field(learner, last, census, steady, table, likelihood)
             overall = field.worths(np.arange(basis.size), unspecified(len(answers.circumstances)))
             means = Means(field.counted, np.column_stack(overall[:2]))
         posterior, counted = tastes.posterior(last, backend, likelihood, means)
@@ -134,7 +135,12 @@ def _backend(
 
 
 def _field(
-    learner: Learner, last: Pass, census: Census, table: Floats, likelihood: Likelihood
+    learner: Learner,
+    last: Pass,
+    census: Census,
+    steady: Floats,
+    table: Floats,
+    likelihood: Likelihood,
 ) -> Field:
     point, shared, items, fitted = last.point, last.shared, learner.basis.size, []
     levels = table[:items].copy()
@@ -145,12 +151,13 @@ def _field(
                 [point.mean[block.span], np.sqrt(shared.variance[block.span].clip(0.0))]
             )
         elif (averages := block.averages()) is not None:
-            levels[:, 1:] += averages @ own[:, 1:]
+            levels[:, 1:] += (averages.astype(own.dtype) @ own)[:, 1:]
         scales = scales_of(block.term, point.parameters)
         variances = np.linalg.inv(climb.information)
         if groups := len(scales) - len(variances):  # the usual variance is known only from so many
             variances[0, 0] += learner.constants.context_width**2 / groups
-        learned = Learned(scales, np.sqrt(variances.diagonal()), own.astype(np.float32))
+        learned = Learned(scales, np.sqrt(variances.diagonal()), own.astype(np.float32, copy=False))
+        learned = block.term.coarsened(learned, shared.itemwise.measured)
         as_noise = point.broadcast.effects.as_noise[block.span.start]
         fitted.append(Fitted(block.term, learned, as_noise))
     met = {at: Met(*census.cells(at), census.questions(at)) for at in census.columns("context")}
@@ -158,7 +165,7 @@ def _field(
     effects = np.pad(effects, ((0, 0), (0, table.shape[1] - effects.shape[1])))
     new_variance = float(point.steady.given(np.zeros(items)).variance().mean())
     return Field(
-        tuple(fitted), met, table[:items].copy(), levels, new_variance, census.ends, effects
+        tuple(fitted), met, steady, levels.astype(np.float64), new_variance, census.ends, effects
     )
 
 

@@ -306,6 +306,7 @@ class Ascent:
                 list(self._backend.map(ShardState.forget))
             elif made is not None and self._learner.terms:
                 state = replace(state, parameters=self._learner.following(made, state.parameters))
+            del made  # or two passes' arrays would be held at once
         if state.last is not None and (made := self._visit(state.last[0])[1]):
             return replace(made, converged=False)
         raise FitError("The fit broke down numerically. Try --method pooled, or another seed.")

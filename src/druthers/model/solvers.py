@@ -12,6 +12,7 @@ from druthers.model.backend import Held
 from druthers.model.priors import Prior
 
 _MOST_STEPS = 400
+_SOLVED_AT_ONCE, _NARROWEST = 1_000_000, 4  # numbers and columns; a solve holds a dozen such
 
 
 @dataclass(frozen=True)
@@ -69,14 +70,18 @@ class Sparse:
             self.times, self.precondition, force, self.tolerance, _MOST_STEPS
         )
 
-    def draws(self, wanted: int, batches: int, width: int, seed: int, threads: Threads) -> Floats:
-        """A root whose columns are scaled draws, each the solution for a perturbed force."""
-        size = self.prior.spans[-1].stop
+    def draw(self, root: Floats, widest: int, seed: int, threads: Threads) -> None:
+        """Fills `root` with scaled draws of the first effects: solutions for perturbed forces."""
+        size, (wanted, count) = self.prior.spans[-1].stop, root.shape
+        width = int(np.clip(_SOLVED_AT_ONCE // size // _NARROWEST * _NARROWEST, _NARROWEST, widest))
 
-        def batch(random: np.random.Generator) -> Floats:
-            force = self.prior.coloured(2.0 * random.integers(2, size=(size, width)) - 1.0)
-            noise = self.curvature.sum("noise", random.bit_generator.state, width)
-            drawn = self.solve(force + self.share**0.5 * noise)
-            return drawn[:wanted] / float(np.sqrt(batches * width))
+        def fill(batch: tuple[int, np.random.Generator]) -> None:
+            own, random = root[:, batch[0] : batch[0] + width], batch[1]
+            force = self.prior.coloured(2.0 * random.integers(2, size=(size, own.shape[1])) - 1.0)
+            state = random.bit_generator.state
+            force += self.share**0.5 * self.curvature.sum("noise", state, own.shape[1])
+            own[:] = self.solve(force)[:wanted] / count**0.5
 
-        return np.hstack(list(threads.map(batch, np.random.default_rng(seed).spawn(batches))))
+        begins = range(0, count, width)
+        streams = np.random.default_rng(seed).spawn(len(begins))
+        list(threads.map(fill, list(zip(begins, streams, strict=True))))

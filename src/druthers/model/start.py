@@ -21,6 +21,18 @@ _MOST_GROWTH = 1.05
 # Where an ascent ends depends a little on where it began. With fewer answers that shows in the
 # results, and a cold start is quick.
 _MANY_ANSWERS = 100_000
+_MANY_EFFECTS, _BITS = 100_000, 8
+
+
+def abridged(learned: Parameters) -> Parameters:
+    """A start needs few digits, and those of many effects would fill the model file."""
+    if len(learned["shared"]) < _MANY_EFFECTS:
+        return learned
+    parts = {name: np.frexp(learned[name]) for name in _FOR_EACH_EFFECT}
+    return learned | {
+        name: np.ldexp(np.rint(np.ldexp(digits, _BITS)), exponent - _BITS)
+        for name, (digits, exponent) in parts.items()
+    }
 
 
 def warm_start(learner: Learner, earlier: Arrays) -> Parameters | None:

@@ -20,7 +20,7 @@ from druthers.model.solvers import Dense, Sparse, with_exact_levels
 _NUDGE = 0.05  # in deviations of the noise
 _MOST_DENSE = 1500  # effects, with those that are only noise
 _ALL_KEPT = 50_000  # answers; of more, the draws use a sample
-_MOST_DRAWS, _FEWEST_DRAWS, _DRAWN_NUMBERS = 96, 24, 30_000_000  # with terms
+_TERM_DRAWS, _DRAWN_NUMBERS = (24, 96), 30_000_000  # the fewest and the most, with terms
 #: Tight, since the directions that answers say least about are the last that a solve finds.
 _DRAW_TOLERANCE = 1e-3
 
@@ -49,12 +49,13 @@ def solver_for(learner: Learner, last: Pass, backend: Backend) -> Dense | Sparse
     return Sparse(point.prior, held, precondition, _DRAW_TOLERANCE, share)
 
 
-def shared_root(
+def shared_table(
     learner: Learner, last: Pass, backend: Backend, seed: int, threads: Threads
 ) -> tuple[Floats, Likelihood]:
-    """A root of the covariance of the `shown_effects`: exact if they are few, and else draws.
+    """The mean of the `shown_effects`, and then a root of their covariance.
 
-    Further columns allow for the covariates' effects and the scales. The likelihood has the same.
+    That is exact if they are few, and else draws in single precision. Further columns allow for the
+    covariates' effects and the scales. The likelihood's root has the same columns.
     """
     solver = solver_for(learner, last, backend)
     items, wanted = learner.basis.size, shown_effects(learner)
@@ -66,24 +67,30 @@ def shared_root(
         assert isinstance(solver, Sparse)
         return solver.times(of_steady(columns))[:items]
 
-    if isinstance(solver, Dense):
-        root, more = solver.root(wanted), learner.tastes.more_root(last, None)
-    else:
-        count = int(np.clip(_DRAWN_NUMBERS // wanted, _FEWEST_DRAWS, _MOST_DRAWS))
-        batches = (count // 12, 12) if learner.terms else (DRAWS // MOST_COLUMNS, MOST_COLUMNS)
-        root = solver.draws(wanted, *batches, seed, threads)
-        more = learner.tastes.more_root(
-            last, None if last.shared.said.information.size else steady_precision
-        )
+    is_exact = isinstance(solver, Dense)
+    is_whole = is_exact or last.shared.said.information.size
+    more = learner.tastes.more_root(last, None if is_whole else steady_precision)
     likelihood, of_effects = _with_deviations(learner, last, backend, solver)
     columns = [of_effects, of_steady(more)]
     if learner.tastes.has_scale:
         columns.append(solver.solve(of_steady(_prior_force(learner, last))))
     for climb in last.shared.climbs:
         columns.append(climb.follows @ np.linalg.cholesky(np.linalg.inv(climb.information)))
-    effect_root = np.pad(likelihood.effect_root, ((0, 0), (root.shape[1], 0)))
-    root = np.hstack([root, *(own[:wanted] for own in columns)])
-    return root, replace(likelihood, effect_root=effect_root)
+    rest, count, widest = np.hstack(columns)[:wanted], DRAWS, MOST_COLUMNS
+    if is_exact:
+        count = wanted
+    elif learner.terms:
+        count, widest = 12 * int(np.clip(_DRAWN_NUMBERS // wanted, *_TERM_DRAWS) // 12), 12
+    kind: type = np.float64 if is_exact else np.float32
+    table: Floats = np.empty((wanted, 1 + count + rest.shape[1]), kind)
+    table[:, 0], table[:, 1 + count :] = last.point.mean[:wanted], rest
+    del rest, columns
+    if isinstance(solver, Dense):
+        table[:, 1 : 1 + count] = solver.root(wanted)
+    else:
+        solver.draw(table[:, 1 : 1 + count], widest, seed, threads)
+    effect_root = np.pad(likelihood.effect_root, ((0, 0), (count, 0)))
+    return table, replace(likelihood, effect_root=effect_root)
 
 
 def _prior_force(learner: Learner, last: Pass) -> Floats:

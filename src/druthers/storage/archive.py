@@ -89,7 +89,9 @@ def write_archive(
     parts: Sequence[Packed] = (),
 ) -> None:
     names = [f"parts/{number}.npz" for number in range(len(parts))]
+    narrowed = [name for name, array in arrays.items() if _fits_single(np.asarray(array))]
     described = {"format_version": FORMAT_VERSION, "arrays": list(arrays), **manifest}
+    described |= {"narrowed": narrowed} if narrowed else {}
     described |= {"parts": names} if parts else {}
     # A file that gains its first answers must not keep permissions that were meant for sharing.
     is_private = bool(manifest.get("users")) and not (is_model(path) and holds_answers(path))
@@ -100,7 +102,7 @@ def write_archive(
         with archive.open(_MANIFEST, "w") as member:
             member.write(json.dumps(described, allow_nan=False).encode())
         for name, array in arrays.items():
-            array = np.asarray(array)
+            array = np.asarray(array, np.float32 if name in narrowed else None)
             archive.compression = zipfile.ZIP_DEFLATED if _shrinks(array) else zipfile.ZIP_STORED
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, array, allow_pickle=False)
@@ -108,6 +110,14 @@ def write_archive(
         for name, part in zip(names, parts, strict=True):
             with archive.open(name, "w", force_zip64=True) as member:
                 member.write(part.read())
+
+
+@np.errstate(over="ignore")
+def _fits_single(array: np.ndarray) -> bool:
+    """Whether these are many doubles, of which half the bytes are enough."""
+    if array.dtype != np.float64 or array.size < _SAMPLES * _SAMPLED:
+        return False
+    return all((own.astype(np.float32) == own).all() for own in np.array_split(array, 64))
 
 
 def _shrinks(array: np.ndarray) -> bool:
@@ -142,7 +152,10 @@ def read_archive(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
                     raise damaged(path)
                 if "parts" in manifest:
                     manifest["parts"] = _parts(archive, manifest["parts"], stream, path)
-                return manifest, {name: _array(archive, name) for name in manifest["arrays"]}
+                arrays = {name: _array(archive, name) for name in manifest["arrays"]}
+                for name in manifest.pop("narrowed", ()):
+                    arrays[name] = arrays[name].astype(np.float64)
+                return manifest, arrays
         except _UNREADABLE as error:
             raise damaged(path) from error
 

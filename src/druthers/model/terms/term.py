@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
-from druthers.core.arrays import Floats, Integers, owners, starts
+from druthers.core.arrays import NOTHING, Floats, Integers, owners, starts
 from druthers.model.priors import Independent, Prior
 
 if TYPE_CHECKING:
@@ -29,6 +29,7 @@ class Learned(NamedTuple):
     scales: Floats
     scale_deviations: Floats
     table: Floats  # (effects, 1 + k): the mean, then a root of the covariance
+    grain: Floats = NOTHING  # (items,) to which that root was rounded, if it was `coarsened`
 
 
 #: A row of `Standings.scales`, less its column: the kind, the level, an estimate and its deviation.
@@ -112,6 +113,20 @@ class Term(ABC):
     def added_noise(self, members: Members, scales: Floats) -> Floats | float:
         """Variance that a single answer has, and a board does not."""
         return 0.0
+
+    def coarsened(self, learned: Learned, measured: Floats) -> Learned:
+        """Nearly the same, but small once `packed`. It may overwrite the table.
+
+        `measured` is the precision with which answers give each item's level.
+        """
+        return learned
+
+    def packed(self, learned: Learned) -> dict[str, np.ndarray]:
+        """For the model file."""
+        return learned._asdict()
+
+    def unpacked(self, arrays: dict[str, np.ndarray]) -> Learned:
+        return Learned(**arrays)
 
     def findings(self, learned: Learned) -> Iterator[Finding]:
         return iter(())

@@ -11,6 +11,7 @@ from scipy import sparse
 from druthers.core.arrays import Floats, Integers
 from druthers.model.constants import DEFAULTS
 from druthers.model.priors import Banded, Independent, Prior
+from druthers.model.terms import packing
 from druthers.model.terms.census import Census, item_of, key_of, level_of, nearest, places_in
 from druthers.model.terms.term import (
     Finding,
@@ -133,6 +134,30 @@ class Paths(Term):
         values, effects = np.vstack([form, drift - form]), np.vstack([2 * places, 2 * places + 1])
         parts = values.T.ravel(), effects.T.ravel(), 4 * np.arange(len(items) + 1)
         return sparse.csr_array(parts, (len(items), self.size)), unseen
+
+    def coarsened(self, learned: Learned, measured: Floats) -> Learned:
+        if learned.table.size < packing.FEWEST_NUMBERS:
+            return learned
+        learned = learned._replace(grain=packing.grain(learned.table, self.items[::2], measured))
+        self._fill(learned, self.packed(learned)["steps"])
+        return learned
+
+    def packed(self, learned: Learned) -> dict[str, np.ndarray]:
+        if not learned.grain.size:
+            return learned._asdict()
+        steps = packing.steps(learned.table[::2, 1:], learned.grain[self.items[::2]])
+        return learned._asdict() | {"table": learned.table[:, :1], "steps": steps}
+
+    def unpacked(self, arrays: dict[str, np.ndarray]) -> Learned:
+        steps, learned = arrays.pop("steps", None), Learned(**arrays)
+        if steps is not None:
+            learned = learned._replace(table=np.pad(learned.table, ((0, 0), (0, len(steps)))))
+            self._fill(learned, steps)
+        return learned
+
+    def _fill(self, learned: Learned, steps: Integers) -> None:
+        drift, form = (self._chain(*own)[:2] for own in np.exp(learned.scales).reshape(2, 2))
+        packing.fill(learned.table[:, 1:], steps, learned.grain[self.items[::2]], drift, form)
 
     def findings(self, learned: Learned) -> Iterator[Finding]:
         for at, kind in ((0, "drift"), (2, "form")):

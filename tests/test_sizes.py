@@ -1,0 +1,50 @@
+"""What is done only for large inputs, brought about on small ones."""
+
+import zipfile
+
+import numpy as np
+import pandas as pd
+import pytest
+from arenas import arena
+
+import druthers
+from druthers.model.terms import packing
+from druthers.storage.archive import read_archive, write_archive
+
+
+def test_packed_paths_are_small_and_as_wide_as_whole_ones(monkeypatch, tmp_path):
+    votes = arena(1500, 40, days=60, drift=0.5, memory=20).votes
+    whole = druthers.fit(votes, time="date")
+    monkeypatch.setattr(packing, "FEWEST_NUMBERS", 0)
+    packed = druthers.fit(votes, time="date")
+    sizes = []
+    for name, model in (("whole", whole), ("packed", packed)):
+        model.save(tmp_path / f"{name}.druthers")
+        with zipfile.ZipFile(tmp_path / f"{name}.druthers") as archive:
+            sizes.append(sum(own.compress_size for own in archive.infolist()))
+    assert sizes[1] < 0.25 * sizes[0]
+
+    def widths(model):
+        """Of the sums, the drift and the form, and of their steps."""
+        table = model._posterior.standings.terms[-1].learned.table[:, 1:]
+        parts = table[::2], table[1::2], table[::2] - table[1::2]
+        return [np.linalg.norm(np.diff(part, order, axis=0)) for part in parts for order in (0, 1)]
+
+    assert widths(packed)[:4] == pytest.approx(widths(whole)[:4], rel=0.03)
+    # The form loses the doubt about the two scales, which is large only with so few answers.
+    assert widths(packed)[4:] == pytest.approx(widths(whole)[4:], rel=0.07)
+    history, loaded = packed.explain.history(n=5), druthers.load(tmp_path / "packed.druthers")
+    pd.testing.assert_frame_equal(loaded.explain.history(n=5), history, check_exact=True)
+    wanted = whole.explain.history(n=5)
+    assert history["utility"].equals(wanted["utility"])
+    assert history["utility_sd"].to_numpy() == pytest.approx(wanted["utility_sd"], rel=0.1)
+
+
+def test_doubles_are_narrowed_only_if_nothing_is_lost(tmp_path):
+    singles = np.random.default_rng(0).random(100_000, np.float32).astype(np.float64)
+    arrays = {"singles": singles, "doubles": np.append(singles, 0.1)}
+    write_archive(tmp_path / "model.zip", {}, arrays)
+    with zipfile.ZipFile(tmp_path / "model.zip") as archive:
+        assert archive.getinfo("singles.npy").file_size < 0.51 * singles.nbytes
+    for name, array in read_archive(tmp_path / "model.zip")[1].items():
+        np.testing.assert_array_equal(array, arrays[name], strict=True)
