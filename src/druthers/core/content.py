@@ -18,7 +18,8 @@ def as_basis(vectors: Floats, like: Floats | None = None) -> Floats:
     """Centred, and of mean square length 1 among the vectors `like`, by default these.
 
     One scale serves all columns, since an embedding's distances are its meaning. An item with no
-    vector, which is a line of NaN, is average.
+    vector, which is a line of NaN, is average. Only the lines' products matter, so there are no
+    more columns than lines.
     """
     like = vectors if like is None else like
     is_given = ~np.isnan(like)
@@ -30,7 +31,10 @@ def as_basis(vectors: Floats, like: Floats | None = None) -> Floats:
     if not size > 1e-6 * np.abs(mean).max(initial=0.0):
         return np.empty((len(vectors), 0))
     basis /= size
-    return basis
+    if basis.shape[1] <= len(basis):
+        return basis
+    kernel = basis @ basis.T
+    return np.linalg.cholesky(kernel + 1e-12 * kernel.diagonal().max() * np.eye(len(kernel)))
 
 
 def _centred(vectors: Floats, mean: Floats) -> Floats:

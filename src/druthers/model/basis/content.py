@@ -19,14 +19,17 @@ def content_basis(problem: Problem) -> Floats:
     missing = np.isnan(vectors).mean(axis=1)
     if 0 < len(bare := np.flatnonzero(missing)) <= _MOST_BARE:
         basis = np.hstack([basis, np.equal.outer(np.arange(items), bare) * np.sqrt(missing[bare])])
-    return leading(basis, items)
+    return basis
 
 
 def leading(basis: Floats, most: int) -> Floats:
     """At most so many principal components, with the same total variance."""
     if basis.shape[1] <= most:
         return basis
-    kept = basis @ np.linalg.eigh(basis.T @ basis)[1][:, -most:]
+    from scipy.linalg import eigh  # slow to import
+
+    last = basis.shape[1] - 1
+    kept = basis @ eigh(basis.T @ basis, subset_by_index=(last + 1 - most, last))[1]
     return np.asarray(kept * np.sqrt(np.vdot(basis, basis) / np.vdot(kept, kept)))
 
 
