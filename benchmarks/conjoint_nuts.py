@@ -15,7 +15,8 @@ from jax.scipy.special import log_ndtr, logsumexp
 from markdown import number, span, table
 from numpyro import distributions, infer
 
-from druthers.core.choices import choice_chances, even_normals
+from druthers.core.normals import even_normals
+from druthers.ep.choosing import choice_chances
 from druthers.model.constants import DEFAULTS
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))

@@ -17,9 +17,9 @@ import druthers
 from druthers.analysis.insight import crowd, likeness, market, products, worths
 from druthers.api import rank
 from druthers.cli import main
-from druthers.core.choices import choice_chances
 from druthers.core.features import Features
 from druthers.core.profiles import Profiles
+from druthers.ep.choosing import choice_chances
 
 pytestmark = [
     pytest.mark.usefixtures("quick"),

@@ -13,11 +13,11 @@ from studies import MEAN, ROOT, attributes, coded, model_of, study
 import druthers
 from druthers.analysis.evaluation.choices import first_choice_chances
 from druthers.core.answers import Sets
-from druthers.core.choices import choice_chances
 from druthers.core.coding import Coding
 from druthers.core.features import Features
 from druthers.core.posterior import NEW_PERSON
 from druthers.core.profiles import Attribute, Profiles
+from druthers.ep.choosing import choice_chances
 
 ANSWERS, TRUTH = study(400)
 #: Pairs of profiles that differ in the brand (twice), the size, the price, and being "none".

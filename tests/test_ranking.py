@@ -2,13 +2,15 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.special import expit, ndtr
 
-from druthers.analysis.insight.ranking import personal_ranking, population_ranking
+import druthers
+from druthers.analysis.insight.ranking import personal_rankings, population_ranking
 from druthers.core.errors import InputError
 from druthers.core.likelihoods import Likelihood
 from druthers.core.posterior import Population
@@ -91,11 +93,12 @@ def test_the_link_is_the_posteriors_own():
 
 
 def test_a_person_is_scored_on_their_own_posterior():
-    mean, root = np.array([0.0, 1.0]), np.array([[1.0], [0.0]])
+    moments = np.array([[0.0, 1.0]]), np.diag([1.0, 0.0])[None]
     posterior = SimpleNamespace(
-        factored={3: (mean, root)}.get, likelihood=Likelihood(), anchored=None
+        utilities_of=lambda *_: moments, items=2, likelihood=Likelihood(), anchored=None
     )
-    best = personal_ranking(posterior, 3, 0.9, 0).loc[1]
+    ((columns, *_),) = personal_rankings(posterior, np.array([3]))
+    best = pd.Series({name: own[0, 1] for name, own in columns.items()})
     assert best["score"] == pytest.approx(100 * ndtr(1 / np.sqrt(2)))
     assert best["score_low"] == pytest.approx(100 * ndtr(1 - 1.645), abs=2)
     assert best[["rank", "rank_low", "rank_high", "utility"]].tolist() == [1, 1, 2, 0.5]
@@ -118,3 +121,21 @@ def test_renaming_items_changes_nothing_and_intervals_hold_their_point(order, se
 def test_a_level_must_be_a_share(level):
     with pytest.raises(InputError, match="between 0 and 1"):
         rank(made_up(3), level)
+
+
+def test_everyones_rankings_match_plain_draws_from_each_ones_posterior():
+    answers = druthers.simulate(30, 8, 12).answers
+    model = druthers.fit(answers[np.arange(360) % 12 <= np.arange(360) // 30], threads=1)
+    tables = model.ranking(all_users=True).groupby("user")
+    for user in ("u0", "u15", "u29"):  # who met from two of the items to all
+        mean, covariance = model.posterior(user)
+        table = tables.get_group(user).set_index("item").loc[mean.index]
+        drawn = np.random.default_rng(0).multivariate_normal(mean, covariance, 20_000)
+        scores = 100 * (ndtr(drawn[:, :, None] - drawn[:, None]).sum(axis=2) - 0.5) / 7
+        ranks = (-drawn).argsort().argsort() + 1
+        assert_allclose(table["score"], scores.mean(axis=0), atol=0.5)
+        assert_allclose(
+            table[["score_low", "score_high"]].T, np.quantile(scores, [0.05, 0.95], 0), atol=2
+        )
+        gaps = table[["rank_low", "rank_high"]].T.values - np.quantile(ranks, [0.05, 0.95], 0)
+        assert np.abs(gaps).mean() < 0.15

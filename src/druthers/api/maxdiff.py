@@ -7,6 +7,7 @@ from scipy.special import ndtr
 
 from druthers.analysis.insight import ratios
 from druthers.analysis.insight.crowd import Estimate
+from druthers.analysis.insight.persons import own_posteriors
 from druthers.analysis.insight.respondents import Respondents
 from druthers.analysis.insight.sample import Average, Sample, Strangers, from_zero
 from druthers.analysis.insight.tastes import Tastes
@@ -15,9 +16,9 @@ from druthers.api.boards import Boards
 from druthers.core import limits
 from druthers.core.anchoring import with_anchor
 from druthers.core.arrays import Floats, Integers
-from druthers.core.choices import even_normals
 from druthers.core.errors import InputError
 from druthers.core.linalg import FEW_ITEMS, squares, symmetric_root
+from druthers.core.normals import even_normals
 from druthers.core.notices import warn
 from druthers.core.posterior import NEW_PERSON
 
@@ -33,6 +34,7 @@ class MaxDiff:
         self._boards, self.record = boards, boards.record
         self._posterior = self.record.fit.posterior
         self.is_anchored = self._posterior.anchored is not None
+        self._each: dict[str, Floats] = {}
 
     def require(self, what: str) -> None:
         """Refuse a model that can have no ratio scores."""
@@ -90,26 +92,24 @@ class MaxDiff:
             return utilities > 0.0
         return utilities * np.float32(self._posterior.likelihood.probit_unit)
 
-    @cached_property
-    def _own_ratios(self) -> Floats:
-        drawn = (ratios.drawn_ratios(self._posterior, at, self.set_size) for at in self.answered)
-        return np.array([own.mean(axis=0) for own in drawn])
-
     def each(self, scale: str) -> Floats:
         """(people, items): each respondent's posterior mean."""
+        if scale not in self._each:
+            whole = self._posterior.anchored or self._posterior
+            runs = own_posteriors(whole, self.answered, ratios.DRAWS)
+            self._each[scale] = np.concatenate([self.means(scale, *run) for run in runs])
+        return self._each[scale]
+
+    def means(self, scale: str, mean: Floats, root: Floats) -> Floats:
+        """(people, items), from their `own_posteriors`, in which any anchor is the first item."""
         if scale == "ratio":
-            return self._own_ratios
-        return np.asarray(self._own_utilities[int(scale == "important")])
+            return np.asarray(self._drawn(mean, root).mean(axis=1))
+        mean, root = from_zero(mean, self.is_anchored), from_zero(root.mT, self.is_anchored).mT
+        return mean if scale == "utility" else ndtr(mean / np.sqrt(squares(root) + 1e-300))
 
-    @cached_property
-    def _own_utilities(self) -> Floats:
-        return np.stack([self.utilities_of(int(user)) for user in self.answered], axis=1)
-
-    def utilities_of(self, user: int) -> Floats:
-        """(2, items): one person's, from their zero, and the chance that each is above it."""
-        mean, root = (self._posterior.anchored or self._posterior).factored(user)
-        mean, root = from_zero(mean, self.is_anchored), from_zero(root.T, self.is_anchored).T
-        return np.array([mean, ndtr(mean / np.sqrt(squares(root) + 1e-300))])
+    def _drawn(self, mean: Floats, root: Floats) -> Floats:
+        items, unit = slice(self.is_anchored, None), self._posterior.likelihood.probit_unit
+        return ratios.drawn_ratios(mean[..., items], root[..., items, :], unit, self.set_size)
 
     def overall(self, scale: str) -> Average:
         """Everyone's, which is the weighted average of the respondents' own."""
@@ -118,20 +118,21 @@ class MaxDiff:
             return found
         return found._replace(value=np.average(self.each(scale), 0, self.people.weight))
 
-    def important(self, user: int | None, level: float) -> dict[str, Floats]:
-        """The columns that an anchor adds to a ranking. One person's is itself a chance."""
-        if user is not None:
-            return {"important": 100.0 * self.utilities_of(user)[1]}
+    def important(self, level: float) -> dict[str, Floats]:
+        """The columns that an anchor adds to everyone's ranking."""
         if self._posterior.items > FEW_ITEMS:
             return {}
         return self.overall("important").interval(level, True).columns("important", 100.0)
 
-    def ratios(self, user: int | None, level: float) -> tuple[Estimate, Floats]:
-        """Everyone's or one person's, and draws (draws, items) of what they may truly be."""
-        if user is not None or self._posterior.population.is_unanimous:
-            whose = NEW_PERSON if user is None else user
-            drawn = ratios.drawn_ratios(self._posterior, whose, self.set_size)
-            return ratios.summarised(drawn, level), drawn
+    def own_ratios(self, mean: Floats, root: Floats, level: float) -> tuple[Estimate, Floats]:
+        """As `ratios`, of people with these `own_posteriors`."""
+        return ratios.summarised(drawn := self._drawn(mean, root), level), drawn
+
+    def ratios(self, level: float) -> tuple[Estimate, Floats]:
+        """Everyone's, and draws (draws, items) of what they may truly be."""
+        if self._posterior.population.is_unanimous:
+            whole = self._posterior.anchored or self._posterior
+            return self.own_ratios(*whole.factored(NEW_PERSON), level)
         found = self.overall("ratio")
         errors = even_normals(_DRAWS, len(found.value)) @ symmetric_root(found.root @ found.root.T)
         return found.interval(level, True), found.value + errors

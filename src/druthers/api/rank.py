@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 
 from druthers.analysis.insight.favourites import favourites
-from druthers.analysis.insight.ranking import personal_ranking, population_ranking, with_ratios
+from druthers.analysis.insight.ranking import personal_rankings, population_ranking, ratio_columns
 from druthers.analysis.insight.scales import SCALES
 from druthers.api.boards import MOST_ROWS, Boards, Context
 from druthers.core import limits
 from druthers.core.arguments import one_of, whole_number
-from druthers.core.arrays import Integers
+from druthers.core.arrays import tally
 from druthers.core.errors import InputError
 from druthers.data import labels
 from druthers.data.labels import find_items, heading
@@ -70,30 +70,36 @@ def rank(
         zero = int(find_items(answers.items, labels([anchor]), "For the anchor, ")[0])
         scale = "utility" if scale == "score" else scale  # a score has no zero to move
 
-    def best_first(table: pd.DataFrame, counts: Integers, index: int | None) -> pd.DataFrame:
+    if user is None and not all_users:
+        table = population_ranking(posterior, level, seed, scale, zero)
         if maxdiff and as_ratios:
-            table = with_ratios(table, *maxdiff.ratios(index, level), level)
+            table = table.assign(
+                **ratio_columns(table["rank"].to_numpy(), *maxdiff.ratios(level), level)
+            )
         if maxdiff and maxdiff.is_anchored:
-            table = table.assign(**maxdiff.important(index, level))
-        table["answers"] = counts
+            table = table.assign(**maxdiff.important(level))
+        table["answers"] = record.item_answers
         table.insert(0, "item", answers.items)
         return table.sort_values("rank", kind="stable", ignore_index=True)
 
-    if user is None and not all_users:
-        table = population_ranking(posterior, level, seed, scale, zero)
-        return best_first(table, record.item_answers, None)
-
     record.require_people()
-
-    def personal(index: int) -> pd.DataFrame:
-        table = personal_ranking(posterior, index, level, seed, scale, zero)
-        return best_first(table, answers.of_users(np.array([index])).per_item(), index)
-
-    if not all_users:
-        return personal(record.find_user(user))
-    table = pd.concat(map(personal, range(len(answers.users))), ignore_index=True)
-    table.insert(0, "user", answers.users.repeat(len(answers.items)))
-    return table
+    users = np.arange(len(answers.users)) if all_users else np.array([record.find_user(user)])
+    runs, size = [], len(answers.items)
+    for columns, mean, root in personal_rankings(posterior, users, level, seed, scale, zero):
+        if maxdiff and as_ratios:
+            columns |= ratio_columns(columns["rank"], *maxdiff.own_ratios(mean, root, level), level)
+        if maxdiff and maxdiff.is_anchored:  # one person's is itself a chance
+            columns["important"] = 100.0 * maxdiff.means("important", mean, root)
+        runs.append(columns)
+    found = {name: np.concatenate([own.pop(name).ravel() for own in runs]) for name in [*runs[0]]}
+    seen = (answers if all_users else answers.of_users(users)).appearances()
+    cell = seen.user.astype(np.int64) * size + seen.item
+    found["answers"] = tally(cell, seen.repeats, len(users) * size)
+    order = np.argsort(found["rank"].reshape(-1, size))
+    named = {"user": answers.users.repeat(size)} if all_users else {}
+    rows = (order + size * np.arange(len(users))[:, None]).ravel()
+    best_first = {name: found.pop(name)[rows] for name in [*found]}
+    return pd.DataFrame({**named, "item": answers.items[order.ravel()], **best_first}, copy=False)
 
 
 def _rank_boards(

@@ -9,6 +9,7 @@ from druthers.analysis.evaluation.simulation import simulate
 from druthers.api.fit import fit
 from druthers.core.errors import DruthersWarning
 from druthers.core.linalg import FEW_ITEMS
+from druthers.ep.choosing import choice_chances
 
 
 def warm_up() -> None:
@@ -21,6 +22,7 @@ def warm_up() -> None:
             if kind == "pairs":
                 model.predict(made.answers[["user", "a", "b"]])
     ep.log_interval_chance(np.zeros(1), np.ones(1))
+    choice_chances(np.zeros(2))
     # One person with time has the paths' kernels; and with many items, a fit has the stars'.
     many = simulate(users=20, items=FEW_ITEMS + 1, answers=3).answers
     with warnings.catch_warnings(action="ignore", category=DruthersWarning):

@@ -128,6 +128,9 @@ class AnchoredPosterior(Posterior):
     def utilities(self, user: int, items: Integers) -> tuple[Floats, Floats]:
         return self.anchored.utilities(user, items + 1)
 
+    def utilities_of(self, users: Integers, items: Integers) -> tuple[Floats, Floats]:
+        return self.anchored.utilities_of(users, items + 1)
+
     def factored(self, user: int) -> tuple[Floats, Floats]:
         mean, root = self.anchored.factored(user)
         return mean[1:], root[1:]

@@ -10,10 +10,10 @@ import numpy as np
 
 from druthers.core.answers import Answers, Pairs
 from druthers.core.arrays import NO_MATRIX, Floats, Integers
-from druthers.core.choices import even_normals
 from druthers.core.likelihoods import CLARITY, ORDINARY, STRETCH, TIE, Likelihood
 from druthers.core.linalg import DRAWS, FEW_ITEMS, squares, symmetric_root
 from druthers.core.newcomers import with_newcomers
+from druthers.core.normals import even_normals
 from druthers.core.part_worths import PartWorths
 from druthers.core.profiles import Profiles
 from druthers.core.situations import Standings
@@ -302,6 +302,11 @@ class Posterior(ABC):
     @abstractmethod
     def utilities(self, user: int, items: Integers) -> tuple[Floats, Floats]:
         """One person's mean (items,) and covariance (items, items)."""
+
+    def utilities_of(self, users: Integers, items: Integers) -> tuple[Floats, Floats]:
+        """The `utilities` of each of the ascending known `users`, along a first axis."""
+        means, covariances = zip(*(self.utilities(at, items) for at in users.tolist()), strict=True)
+        return np.array(means), np.array(covariances)
 
     def factored(self, user: int) -> tuple[Floats, Floats]:
         """One person's mean for all items, and a root (items, k) of its covariance.

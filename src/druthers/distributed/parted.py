@@ -168,11 +168,10 @@ class PartedPosterior(PersonalPosterior):
         for own, _, places in self._holding(users):
             yield from own.means(places, step)
 
-    def utilities(self, user: int, items: Integers) -> tuple[Floats, Floats]:
-        if user == NEW_PERSON:
-            return self.population.utilities(items)
-        own, _, places = next(self._holding(np.array([user])))
-        return own.utilities(int(places[0]), items)
+    def utilities_of(self, users: Integers, items: Integers) -> tuple[Floats, Floats]:
+        held = (own.utilities_of(places, items) for own, _, places in self._holding(users))
+        means, covariances = zip(*held, strict=True)
+        return np.concatenate(means), np.concatenate(covariances)
 
     def factored(self, user: int) -> tuple[Floats, Floats]:
         if user == NEW_PERSON:

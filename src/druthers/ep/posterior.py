@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from druthers.core.answers import Answers, design_effect
-from druthers.core.arrays import Floats, Integers, owners
+from druthers.core.arrays import Flags, Floats, Integers, owners
 from druthers.core.errors import ModelFileError
 from druthers.core.likelihoods import CLARITY, ORDINARY, STRAY, Likelihood, pair_levels
 from druthers.core.linalg import DRAWS, FEW_ITEMS, conjugate_gradients, symmetric_root
@@ -186,24 +186,32 @@ class PersonalPosterior(Posterior):
     def utilities(self, user: int, items: Integers) -> tuple[Floats, Floats]:
         if user == NEW_PERSON:
             return self.population.utilities(items)
-        people, shard = self.people, self._shard_of(user)
-        seen = shard.rows.slot_item
-        if len(seen) > _LARGEST_BLOCK and not people.dense.size:
-            mean, root = self.factored(user)
-            return mean[items], root[items] @ root[items].T
+        means, covariances = self.utilities_of(np.array([user]), items)
+        return means[0], 0.5 * (covariances[0] + covariances[0].T)
+
+    def utilities_of(self, users: Integers, items: Integers) -> tuple[Floats, Floats]:
+        people = self.people
+        shard = self.shard if len(self.shard.users) == 1 else self.shard.take(users)
+        if np.diff(shard.rows.slot_start).max() > _LARGEST_BLOCK and not people.dense.size:
+            means, roots = map(np.array, zip(*map(self.factored, users.tolist()), strict=True))
+            return means[:, items], roots[:, items] @ roots[:, items].mT
         prior, summary = self._read(shard)
-        people = replace(people, residual=people.residual + prior.style[0, STRAY])
-        cross = people.covariance(items, seen)
-        explained = cross @ summary.blocks.reshape(len(seen), len(seen))
-        mean = people.mean[items] + people.loadings[items] @ people.factor_mean[user]
-        covariance = people.covariance(items, items) - explained @ cross.T
-        # (I - ΣG)Ψ(I - GΣ), from the seen items and then from the others.
-        doubt = people.doubt @ people.exposure[user]
-        is_seen = items[:, None] == seen
-        left_over, unseen = is_seen - explained, ~is_seen.any(axis=1)
-        covariance += (left_over * doubt[seen]) @ left_over.T
-        covariance += (items[:, None] == items) * (unseen * doubt[items])
-        return mean + cross @ summary.slope, 0.5 * (covariance + covariance.T)
+        seen, slope, curvature, is_real = side_by_side(shard, summary)
+        is_seen = (items[:, None] == seen[:, None]) & is_real[:, None]
+        met, place = np.unique(seen, return_inverse=True)
+        cross = people.covariance(met, items)[place.reshape(seen.shape)].mT
+        cross = cross + is_seen * (stray := prior.style[:, STRAY, None])[..., None]
+        means = people.mean[items] + prior.factor_mean @ people.loadings[items].T
+        # Σ - ΣGΣ; and (I - ΣG)Ψ(I - GΣ), from the seen items and then from the others.
+        explained, doubt = cross @ curvature, people.exposure[users] @ people.doubt.T
+        left_over = is_seen - explained
+        of_seen = left_over * np.take_along_axis(doubt, seen, axis=1)[:, None]
+        covariances = np.dstack([of_seen, -explained]) @ np.dstack([left_over, cross]).mT
+        covariances += people.covariance(items, items)
+        alone = stray + ~is_seen.any(axis=2) * doubt[:, items]
+        line, column = np.nonzero(items[:, None] == items)
+        covariances[:, line, column] += alone[:, line]
+        return means + np.vecdot(cross, slope[:, None]), covariances
 
     def factored(self, user: int) -> tuple[Floats, Floats]:
         if user == NEW_PERSON:
@@ -316,6 +324,18 @@ class PersonalPosterior(Posterior):
         _check(prior, likelihood, answers)
         shard = partial(restored, answers, likelihood, sites)
         return cls(population, likelihood, shard, people, under("learned", arrays))
+
+
+def side_by_side(shard: Shard, summary: Summary) -> tuple[Integers, Floats, Floats, Flags]:
+    """Each person's items (people, most), and g and G on them, padded with zeros; and which of
+    those places are real."""
+    met = np.diff(shard.rows.slot_start)
+    is_real = np.arange(met.max()) < met[:, None]
+    seen, slope = np.zeros(is_real.shape, np.int64), np.zeros(is_real.shape)
+    curvature = np.zeros((*is_real.shape, is_real.shape[1]))
+    seen[is_real], slope[is_real] = shard.rows.slot_item, summary.slope
+    curvature[is_real[:, :, None] & is_real[:, None]] = summary.blocks
+    return seen, slope, 0.5 * (curvature + curvature.mT), is_real
 
 
 def _check(people: People, likelihood: Likelihood, answers: Answers) -> None:

@@ -93,7 +93,14 @@ class Situated(Posterior):
     def utilities(self, user: int, items: Integers) -> tuple[Floats, Floats]:
         if self._are_strangers(user):
             return self.population.utilities(items)
-        mean, covariance = self._steady.utilities(user, items)
+        return self._shifted(*self._steady.utilities(user, items), items)
+
+    def utilities_of(self, users: Integers, items: Integers) -> tuple[Floats, Floats]:
+        if not self._steady.has_tastes:
+            return super().utilities_of(users, items)
+        return self._shifted(*self._steady.utilities_of(users, items), items)
+
+    def _shifted(self, mean: Floats, covariance: Floats, items: Integers) -> tuple[Floats, Floats]:
         shift, variance = (own[items] for own in self._shift)
         more = shift[:, 1:] @ shift[:, 1:].T + (items[:, None] == items) * variance
         return mean + shift[:, 0], covariance + more

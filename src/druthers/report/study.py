@@ -19,11 +19,11 @@ from druthers.api.rank import LEVEL
 from druthers.core import limits
 from druthers.core.answers import Answers, Sets
 from druthers.core.arrays import Floats, Integers
-from druthers.core.choices import NODES
 from druthers.core.errors import InputError
 from druthers.core.features import EQUALS
 from druthers.core.wording import counted
 from druthers.data.respondents import MOST_GROUPS
+from druthers.ep.choosing import NODES
 from druthers.report import summary
 from druthers.report.calibration import refit_without_some
 from druthers.report.findings import Findings

@@ -4,8 +4,8 @@ import numpy as np
 
 from druthers.core.answers import Sets
 from druthers.core.arrays import Flags, Floats, owners, starts
-from druthers.core.choices import choice_chances
 from druthers.core.posterior import Posterior, Shown
+from druthers.ep.choosing import choice_chances
 
 #: The most distinct items in a set that is given chances.
 LARGEST_SET = 100

@@ -75,7 +75,7 @@ def board(
     for chosen, ahead in ((active, 0), (~active, int(active.sum()))):
         if not (items := np.flatnonzero(chosen)).size:
             continue
-        own = ranking_of(population.take(items), likelihood, level, seed, order, None)
+        own = pd.DataFrame(ranking_of(population.take(items), likelihood, level, seed, order, None))
         if not ahead:  # draws of the whole field give better intervals
             scores = ["score", "score_low", "score_high"]
             table.loc[chosen, scores] = own[scores].to_numpy()

@@ -10,7 +10,7 @@ from scipy.special import expit, logit
 
 from druthers.analysis.insight.scales import deviations_for
 from druthers.core.arrays import Flags, Floats, Integers
-from druthers.core.choices import even_normals
+from druthers.core.normals import even_normals
 from druthers.core.part_worths import PartWorths
 
 _DRAWS = 8192  # of everyone together, but at least two of each person

@@ -9,9 +9,9 @@ from druthers.analysis.insight.crowd import Crowd, Estimate, Measure
 from druthers.analysis.insight.likeness import parts_of_offers
 from druthers.analysis.insight.scales import deviations_for
 from druthers.core.arrays import Floats
-from druthers.core.choices import choice_chances
 from druthers.core.coding import Coding
 from druthers.core.profiles import Profiles
+from druthers.ep.choosing import choice_chances
 
 _PRICE_TOLERANCE, _PRICE_STEP = 1e-5, 0.05  # as parts of the tested range
 _TIE = 1e-9  # in utility

@@ -9,10 +9,9 @@ from druthers.analysis.insight.crowd import Estimate
 from druthers.analysis.insight.sample import from_zero
 from druthers.analysis.insight.tastes import Tastes
 from druthers.core.arrays import Floats
-from druthers.core.choices import even_normals
-from druthers.core.posterior import Posterior
+from druthers.core.normals import even_normals
 
-_DRAWS, _PEOPLE = 256, 4096  # of one person; of a population
+DRAWS, _PEOPLE = 256, 4096  # of one person; of a population
 _REACH, _STEP = 10.0, 0.02  # of the table of leads
 
 
@@ -41,13 +40,13 @@ def of_tastes(tastes: Tastes, set_size: int) -> Floats:
     return np.asarray(ratios(tastes.mean + own, set_size).mean(axis=0))
 
 
-def drawn_ratios(posterior: Posterior, user: int, set_size: int) -> Floats:
-    """(draws, items) from one person's posterior."""
-    mean, root = posterior.factored(user)
-    draws = mean + even_normals(_DRAWS, root.shape[1]) @ root.T
-    return ratios(draws / posterior.likelihood.probit_unit, set_size)
+def drawn_ratios(mean: Floats, root: Floats, unit: float, set_size: int) -> Floats:
+    """(draws, items) from a posterior whose probit has this `unit`; or so for each person."""
+    draws = even_normals(DRAWS, root.shape[-1]) @ root.mT + mean[..., None, :]
+    return ratios(draws / unit, set_size)
 
 
 def summarised(drawn: Floats, level: float) -> Estimate:
-    mean, (low, high) = drawn.mean(0), np.quantile(drawn, [(1 - level) / 2, (1 + level) / 2], 0)
+    mean, tails = drawn.mean(axis=-2), [(1 - level) / 2, (1 + level) / 2]
+    low, high = np.quantile(np.sort(drawn.mT), tails, axis=-1)
     return Estimate(mean, np.minimum(low, mean), np.maximum(high, mean))

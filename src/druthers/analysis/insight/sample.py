@@ -23,7 +23,8 @@ from druthers.analysis.insight.tastes import Tastes
 from druthers.core.arrays import Floats, Integers
 from druthers.core.linalg import squares
 from druthers.core.posterior import Posterior
-from druthers.ep import Prior, Summary
+from druthers.ep import Prior
+from druthers.ep.posterior import side_by_side
 
 Singles = NDArray[np.float32]
 
@@ -131,12 +132,13 @@ class Sample:
         count, covariance = 2 * (max(count, _LEAST_EACH) // 2), prior.covariance()
 
         utilities = np.empty((people, count, items - anchored), np.float32)
-        slope, information = np.empty((people, items)), np.zeros((items, items))
+        slope, information = np.zeros((people, items)), np.zeros((items, items))
         most = int(np.diff(respondents.shard.rows.slot_start).max())
         for run in _runs(people, count * items + most**2):
             own = respondents.take(np.arange(people)[run])
             summary = own.posteriors(tastes, with_blocks=True).summary
-            seen, slope[run], curvature = _padded(own, summary, items)
+            seen, on_seen, curvature, is_real = side_by_side(own.shard, summary)
+            slope[run][np.nonzero(is_real)[0], seen[is_real]] = on_seen[is_real]
             pairs = seen[:, :, None] * items + seen[:, None]
             weighted = share[run, None, None] * curvature
             information += np.bincount(pairs.ravel(), weighted.ravel(), items**2).reshape(items, -1)
@@ -215,20 +217,6 @@ class Sample:
 
 def _freedom(weight: Floats) -> float:
     return max(effective(weight) - 1.0, 1.0)
-
-
-def _padded(
-    respondents: Respondents, summary: Summary, items: int
-) -> tuple[Integers, Floats, Floats]:
-    """Each person's items (people, most); g on all items; and G on their own, padded with zeros."""
-    rows = respondents.shard.rows
-    met = np.diff(rows.slot_start)
-    real = np.arange(met.max()) < met[:, None]
-    seen, slope = np.zeros(real.shape, np.int64), np.zeros((len(met), items))
-    curvature = np.zeros((*real.shape, real.shape[1]))
-    seen[real], slope[np.nonzero(real)[0], rows.slot_item] = rows.slot_item, summary.slope
-    curvature[real[:, :, None] & real[:, None]] = summary.blocks
-    return seen, slope, 0.5 * (curvature + curvature.mT)
 
 
 def _posterior_noise(

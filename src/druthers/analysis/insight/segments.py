@@ -20,8 +20,8 @@ from druthers.analysis.insight.raters import Accounts
 from druthers.analysis.insight.respondents import Posteriors
 from druthers.analysis.insight.tastes import Tastes
 from druthers.core.arrays import Floats, Integers
-from druthers.core.choices import even_normals
 from druthers.core.linalg import squares
+from druthers.core.normals import even_normals
 
 MOST_ASKED = 12
 _MOST_SEGMENTS, _MOST_AXES = 6, 5

@@ -7,10 +7,11 @@ import numpy as np
 from druthers.analysis.insight.crowd import Crowd, Estimate, posteriors
 from druthers.core.answers import Answers
 from druthers.core.arrays import Floats, Integers
-from druthers.core.choices import choice_chances, even_normals
 from druthers.core.coding import Coding
+from druthers.core.normals import even_normals
 from druthers.core.part_worths import PartWorths
 from druthers.core.profiles import Profiles
+from druthers.ep.choosing import choice_chances
 
 _DRAWS = 256  # of one person
 _FAR = 3.0  # times the range of the other prices

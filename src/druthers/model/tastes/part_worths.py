@@ -10,9 +10,9 @@ import numpy as np
 
 from druthers.core.answers import Answers
 from druthers.core.arrays import Floats, Integers
-from druthers.core.choices import even_normals
 from druthers.core.coding import Coding
 from druthers.core.likelihoods import Likelihood
+from druthers.core.normals import even_normals
 from druthers.core.part_worths import Coefficients, PartWorths
 from druthers.core.posterior import (
     NEW_PERSON,

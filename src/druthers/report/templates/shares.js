@@ -1,4 +1,4 @@
-// Shares of choice, as core/coding.py, core/choices.py and analysis/insight/{likeness,crowd}.py compute them.
+// Shares of choice, as core/coding.py, ep/choosing.py and analysis/insight/{likeness,crowd}.py compute them.
 function sharesOf({ attributes, pairs, none, table, easing, size, nodes, ...packed }) {
   const width = table.length;
 
