@@ -163,7 +163,7 @@ def multiply(left: Floats, right: Floats, out: Floats) -> None:
 def multiply_transposed(left: Floats, right: Floats, inner: int, out: Floats) -> None:
     """out = left[:inner].T @ right[:inner], or as much of its corner as `out` holds."""
     rows, width = out.shape
-    if width and inner * width > _BLAS_SIZE**2:
+    if 2 * width > _BLAS_SIZE and inner * width > _BLAS_SIZE**2:
         shape = (_PLAIN, _TRANSPOSED, width, rows, inner)
         _dgemm((*shape, 1.0, right, right.shape[1], left, left.shape[1], 0.0, out, width))
     else:

@@ -5,6 +5,7 @@ to their prior mean by 1/residual, noisy copies to their item by 2, and rows are
 then come in by Woodbury's identity, so the cost is about nodes × rank², not nodes³.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +28,7 @@ from druthers.ep.compiled.lanes import difference, lane_sum, load, multiply_add,
 from druthers.ep.compiled.layout import LANES, THRESHOLD, Effort, Prior, Rows, Sites, Summary
 from druthers.ep.compiled.local import prior_mean, prior_residual, wants_block, write_curvature
 from druthers.ep.compiled.network import Network, analyse, elimination_order, factorise, solve
-from druthers.ep.compiled.sites import own_noise, update_in_parallel
+from druthers.ep.compiled.sites import MARGINAL_LINES, own_noise, update_in_parallel
 
 
 class _Graph(NamedTuple):
@@ -38,8 +39,21 @@ class _Graph(NamedTuple):
     conductance: Floats
     mean: Floats
     loadings: Floats
-    prior_log_determinant: float
     copy_edge: Integers  # (latents,) that which ties a copy to its item, or -1
+
+
+class _Work(NamedTuple):
+    #: J⁻¹ [ground × F, force]: how each node follows the factors, and how it moves given them.
+    response: Floats
+    stiffness: Floats  # G₀F
+    spread: Floats  # the response times the factors' covariance; in the end, GF
+    factor_covariance: Floats
+    factor_force: Floats
+    force: Floats  # the sites' gradient at the prior mean
+    mean: Floats
+    node_variance: Floats  # this and the next are given the factors
+    edge_variance: Floats
+    marginals: Floats
 
 
 @inlined
@@ -49,15 +63,14 @@ def _copy_noise(prior: Prior, user: int, latent: int) -> float:
     return float(noise + (own_noise(prior, user, 0) - 1.0) * min(noise, 0.5))
 
 
-@routine
-def _nodes_of(rows: Rows, user: int) -> tuple[Integers, int]:
-    """The node of each slot and latent, and how many nodes there are.
+@lean
+def _number_nodes(rows: Rows, user: int, node: Integers, uses: Integers) -> int:
+    """Fill in the node of each slot and latent, and return how many nodes there are.
 
     An item that is seen only through one noisy copy shares that copy's node, and adds its noise.
     """
     slots, latent = rows.slot_start[user + 1] - rows.slot_start[user], rows.latent_start[user]
-    node = np.zeros(slots + rows.latent_start[user + 1] - latent, np.int64)
-    uses, nodes = np.zeros(node.size, np.int64), slots
+    nodes = int(slots)
     for row in range(rows.row_start[user], rows.row_start[user + 1]):
         uses[rows.first[row]] = uses[rows.second[row]] = 2
     for local in range(slots, node.size):
@@ -70,64 +83,84 @@ def _nodes_of(rows: Rows, user: int) -> tuple[Integers, int]:
         else:
             node[local] = nodes
             nodes += 1
-    return node, nodes
+    return nodes
 
 
-@routine
-def _build(rows: Rows, prior: Prior, user: int) -> tuple[_Graph, Network]:
-    start, slot, latent = rows.row_start[user], rows.slot_start[user], rows.latent_start[user]
-    size, slots = rows.row_start[user + 1] - start, rows.slot_start[user + 1] - slot
-    node_of, nodes = _nodes_of(rows, user)
-    first, second = np.empty(size + nodes, np.int64), np.empty(size + nodes, np.int64)
+@lean
+def _connect(
+    rows: Rows, user: int, node_of: Integers, first: Integers, second: Integers, copy_edge: Integers
+) -> int:
+    """Fill in the ends of the edges, and return how many there are."""
+    start, latent = rows.row_start[user], rows.latent_start[user]
+    size, slots = rows.row_start[user + 1] - start, node_of.size - copy_edge.size
     for edge in range(size):
         first[edge] = node_of[rows.first[start + edge]]
         second[edge] = node_of[rows.second[start + edge]]
-    edges, copy_edge = size, np.empty(node_of.size - slots, np.int64)
-    conductance, log_determinant, product = np.empty(size + nodes), 0.0, 1.0
-    for local in range(slots, node_of.size):
-        copy_edge[local - slots] = -1
-        if node_of[local] >= slots and rows.latent_slot[latent + local - slots] != THRESHOLD:
-            first[edges], second[edges] = node_of[local], rows.latent_slot[latent + local - slots]
-            noise = _copy_noise(prior, user, latent + local - slots)
-            log_determinant, product = add_log(log_determinant, product, noise)
-            conductance[edges], copy_edge[local - slots] = 1.0 / noise, edges
+    edges = int(size)
+    for copy in range(copy_edge.size):
+        copy_edge[copy] = -1
+        if node_of[slots + copy] >= slots and rows.latent_slot[latent + copy] != THRESHOLD:
+            first[edges], second[edges] = node_of[slots + copy], rows.latent_slot[latent + copy]
+            copy_edge[copy] = edges
             edges += 1
-    place = elimination_order(nodes, first[:edges], second[:edges])
-    for edge in range(edges):
-        first[edge], second[edge] = place[first[edge]], place[second[edge]]
+    return edges
 
-    ground, mean = np.zeros(nodes), np.zeros(nodes)  # `ground` holds variances at first
-    loadings = np.zeros((padded(nodes) + LANES, prior.loadings.shape[1]))
+
+@lean
+def _read_prior(rows: Rows, prior: Prior, user: int, node_of: Integers, graph: _Graph) -> float:
+    """Fill in the graph, whose ground holds variances at first. Returns log|their covariance|."""
+    slot, latent, ground = rows.slot_start[user], rows.latent_start[user], graph.ground
+    slots, log_determinant, product = rows.slot_start[user + 1] - slot, 0.0, 1.0
     for local in range(node_of.size):
-        node = place[node_of[local]]
-        source = local if local < slots else rows.latent_slot[latent + local - slots]
+        node, copy = graph.place[node_of[local]], local - slots
+        source = local if copy < 0 else rows.latent_slot[latent + copy]
         if source == THRESHOLD:
             ground[node] = prior.threshold_variance
-        elif local >= slots and node_of[local] < slots:
-            ground[node] += _copy_noise(prior, user, latent + local - slots)
+        elif copy >= 0 and node_of[local] < slots:
+            ground[node] += _copy_noise(prior, user, latent + copy)
         else:
             item = rows.slot_item[slot + source]
-            mean[node] = prior_mean(prior, user, item)
-            set_row(loadings, node, 1.0, prior.loadings, item)
-            ground[node] = prior_residual(prior, user, item) if local < slots else 0.0
-    for node in range(nodes):
+            graph.mean[node] = prior_mean(prior, user, item)
+            set_row(graph.loadings, node, 1.0, prior.loadings, item)
+            if copy < 0:
+                ground[node] = prior_residual(prior, user, item)
+            else:
+                noise = _copy_noise(prior, user, latent + copy)
+                log_determinant, product = add_log(log_determinant, product, noise)
+                graph.conductance[graph.copy_edge[copy]] = 1.0 / noise
+    for node in range(ground.size):
         if ground[node]:
             log_determinant, product = add_log(log_determinant, product, ground[node])
             ground[node] = 1.0 / ground[node]
-    log_determinant += np.log(product)
-    graph = _Graph(place, ground, conductance[:edges], mean, loadings, log_determinant, copy_edge)
-    return graph, analyse(nodes, first[:edges], second[:edges])
+    return log_determinant + math.log(product)
+
+
+@routine
+def _build(rows: Rows, prior: Prior, user: int) -> tuple[_Graph, Network, float]:
+    size = rows.row_start[user + 1] - rows.row_start[user]
+    copy_edge = np.empty(rows.latent_start[user + 1] - rows.latent_start[user], np.int64)
+    node_of = np.empty(rows.slot_start[user + 1] - rows.slot_start[user] + copy_edge.size, np.int64)
+    nodes = _number_nodes(rows, user, node_of, np.zeros(node_of.size, np.int64))
+    first, second = np.empty(size + nodes, np.int64), np.empty(size + nodes, np.int64)
+    edges = _connect(rows, user, node_of, first, second, copy_edge)
+    place = elimination_order(nodes, first[:edges], second[:edges])
+    for edge in range(edges):
+        first[edge], second[edge] = place[first[edge]], place[second[edge]]
+    loadings = np.zeros((padded(nodes) + LANES, prior.loadings.shape[1]))
+    graph = _Graph(place, np.zeros(nodes), np.empty(edges), np.zeros(nodes), loadings, copy_edge)
+    log_determinant = _read_prior(rows, prior, user, node_of, graph)
+    return graph, analyse(nodes, first[:edges], second[:edges]), log_determinant
 
 
 @lean
 def _add_up_sites(
-    rows: Rows, sites: Sites, user: int, graph: _Graph, network: Network, force: Floats
+    rows: Rows, sites: Sites, user: int, graph: _Graph, network: Network, work: _Work
 ) -> float:
-    """Set the rows' conductances, and `force` to the sites' gradient at the prior mean.
+    """Set the rows' conductances, the force, and the response's right-hand side.
 
-    Returns the sites' log value there.
+    Returns the sites' log value at the prior mean.
     """
-    start, value = rows.row_start[user], 0.0
+    start, value, force, rank = rows.row_start[user], 0.0, work.force, graph.loadings.shape[1]
     for node in range(force.size):
         force[node] = 0.0
     for edge in range(rows.row_start[user + 1] - start):
@@ -139,6 +172,11 @@ def _add_up_sites(
         value += gap * (shift - 0.5 * precision * gap)
         force[i] += shift - precision * gap
         force[j] -= shift - precision * gap
+    for node in range(force.size):
+        for k in range(0, rank, LANES):
+            own = times(splat(graph.ground[node]), load(graph.loadings, node, k))
+            store(work.response, node, k, own)
+        work.response[node, rank] = force[node]
     return value
 
 
@@ -175,84 +213,88 @@ def _whole_curvature(
     return curvature
 
 
-@routine
-def _solve_user(
-    rows: Rows, sites: Sites, prior: Prior, effort: Effort, summary: Summary, user: int
-) -> None:
-    graph, network = _build(rows, prior, user)
-    slot, nodes, ground = rows.slot_start[user], network.nodes, graph.ground
-    size, slots = rows.row_start[user + 1] - rows.row_start[user], rows.slot_start[user + 1] - slot
-    height, rank = graph.loadings.shape
-    # J⁻¹ [ground × F, force]: how each node follows the factors, and how it moves given them.
-    response = np.zeros((height, rank + LANES))
-    # G₀F, and the response times the factors' covariance.
-    stiffness, spread = np.zeros((height, rank)), np.empty((height, rank))
-    factor_covariance, factor_force = np.empty((rank, rank)), np.empty((1, rank))
-    node_variance, edge_variance = np.empty(nodes), np.empty(graph.conductance.size)
-    force, mean, marginals = np.empty(nodes), np.empty(nodes), np.zeros((3, size))
+@lean
+def _find_marginals(graph: _Graph, network: Network, work: _Work) -> float:
+    """Bring the factors in. Returns what they and the nodes' moves add to the log evidence."""
+    response, spread, rank = work.response, work.spread, graph.loadings.shape[1]
+    clear(work.factor_force)
+    for node in range(network.nodes):
+        for k in range(0, rank, LANES):
+            lag = difference(load(graph.loadings, node, k), load(response, node, k))
+            store(work.stiffness, node, k, times(splat(graph.ground[node]), lag))
+        add_row(work.factor_force, 0, work.force[node], response, node)
+    multiply_transposed(graph.loadings, work.stiffness, network.nodes, work.factor_covariance)
+    for k in range(rank):
+        work.factor_covariance[k, k] += 1.0
+    twice = -invert(work.factor_covariance, rank)
+    multiply(response, work.factor_covariance, spread)
+    for node in range(network.nodes):
+        move = response[node, rank] + dot_rows(spread, node, work.factor_force, 0)
+        work.mean[node] = graph.mean[node] + move
+        twice += work.force[node] * move
+    for edge in range(work.edge_variance.size):
+        i, j = network.first[edge], network.second[edge]
+        work.marginals[0, edge] = work.mean[i] - work.mean[j]
+        work.marginals[1, edge] = work.edge_variance[edge] + _dot_differences(spread, response, i, j)
+    return 0.5 * twice
 
-    for sweep in range(max(effort.sweeps, 1)):
-        value = _add_up_sites(rows, sites, user, graph, network, force)
-        log_determinant = graph.prior_log_determinant + factorise(
-            network, ground, graph.conductance, node_variance, edge_variance
-        )
-        for node in range(nodes):
-            for k in range(0, rank, LANES):
-                store(response, node, k, times(splat(ground[node]), load(graph.loadings, node, k)))
-            response[node, rank] = force[node]
-        solve(network, ground, graph.conductance, response, graph.loadings)
-        clear(factor_force)
-        for node in range(nodes):
-            for k in range(0, rank, LANES):
-                lag = difference(load(graph.loadings, node, k), load(response, node, k))
-                store(stiffness, node, k, times(splat(ground[node]), lag))
-            add_row(factor_force, 0, force[node], response, node)
-        multiply_transposed(graph.loadings, stiffness, nodes, factor_covariance)
-        for k in range(rank):
-            factor_covariance[k, k] += 1.0
-        log_determinant += invert(factor_covariance, rank)
-        multiply(response, factor_covariance, spread)
-        for node in range(nodes):
-            move = response[node, rank] + dot_rows(spread, node, factor_force, 0)
-            mean[node] = graph.mean[node] + move
-            value += 0.5 * force[node] * move
-        for edge in range(size):
-            i, j = network.first[edge], network.second[edge]
-            marginals[0, edge] = mean[i] - mean[j]
-            marginals[1, edge] = edge_variance[edge] + _dot_differences(spread, response, i, j)
-        constants, done = update_in_parallel(
-            rows, sites, prior, effort, summary, user, marginals, sweep
-        )
-        summary.log_evidence[user] = constants + value - 0.5 * log_determinant
-        if done:
-            break
-    latent = rows.latent_start[user]
-    copies = min(graph.copy_edge.size, summary.copy_curvature.size)
-    for copy in range(copies):
-        edge = graph.copy_edge[copy]
-        if edge >= 0:
-            i, j, tie = network.first[edge], network.second[edge], graph.conductance[edge]
-            variance = edge_variance[edge] + _dot_differences(spread, response, i, j)
-            summary.copy_curvature[latent + copy] = tie * max(1.0 - tie * variance, 0.0)
-    curved = spread
-    multiply(stiffness, factor_covariance, curved)
-    for local in range(nodes):
+
+@lean
+def _summarise(
+    rows: Rows, prior: Prior, summary: Summary, user: int, graph: _Graph, work: _Work
+) -> None:
+    slot, latent, ground = rows.slot_start[user], rows.latent_start[user], graph.ground
+    slots, curved = rows.slot_start[user + 1] - slot, work.spread
+    multiply(work.stiffness, work.factor_covariance, curved)
+    for local in range(ground.size):
         node = graph.place[local]
-        slope = ground[node] * response[node, rank] - dot_rows(curved, node, factor_force, 0)
-        curvature = ground[node] * (1.0 - ground[node] * node_variance[node])
-        curvature -= dot_rows(curved, node, stiffness, node)
+        slope = ground[node] * work.response[node, curved.shape[1]]
+        slope -= dot_rows(curved, node, work.factor_force, 0)
+        curvature = ground[node] * (1.0 - ground[node] * work.node_variance[node])
+        curvature -= dot_rows(curved, node, work.stiffness, node)
         if local < slots:
             summary.slope[slot + local] = slope
             summary.curvature[slot + local] = max(curvature, 0.0)
             set_row(summary.curved_loadings, slot + local, 1.0, curved, node)
         else:  # both are zero at a copy, which has no ground
             summary.threshold_slope[user] += 0.5 * (slope**2 - curvature) * prior.threshold_variance
-    for local in range(copies):
-        source = rows.latent_slot[latent + local]
-        if graph.copy_edge[local] < 0 and source != THRESHOLD:  # it shares its item's node
-            summary.copy_curvature[latent + local] = summary.curvature[slot + source]
+    for copy in range(min(graph.copy_edge.size, summary.copy_curvature.size)):
+        edge, source = graph.copy_edge[copy], rows.latent_slot[latent + copy]
+        if edge >= 0:
+            tie, variance = graph.conductance[edge], work.marginals[1, edge]
+            summary.copy_curvature[latent + copy] = tie * max(1.0 - tie * variance, 0.0)
+        elif source != THRESHOLD:  # it shares its item's node
+            summary.copy_curvature[latent + copy] = summary.curvature[slot + source]
+
+
+@routine
+def _solve_user(
+    rows: Rows, sites: Sites, prior: Prior, effort: Effort, summary: Summary, user: int
+) -> None:
+    graph, network, prior_log_determinant = _build(rows, prior, user)
+    nodes, edges, (height, rank) = network.nodes, graph.conductance.size, graph.loadings.shape
+    work = _Work(
+        np.zeros((height, rank + LANES)), np.zeros((height, rank)), np.empty((height, rank)),
+        np.empty((rank, rank)), np.empty((1, rank)), np.empty(nodes), np.empty(nodes),
+        np.empty(nodes), np.empty(edges), np.zeros((MARGINAL_LINES, edges)),
+    )  # fmt: skip
+    for sweep in range(max(effort.sweeps, 1)):
+        value = _add_up_sites(rows, sites, user, graph, network, work)
+        log_determinant = prior_log_determinant + factorise(
+            network, graph.ground, graph.conductance, work.node_variance, work.edge_variance
+        )
+        solve(network, graph.ground, graph.conductance, work.response, graph.loadings)
+        value += _find_marginals(graph, network, work)
+        constants, done = update_in_parallel(
+            rows, sites, prior, effort, summary, user, work.marginals, sweep
+        )
+        summary.log_evidence[user] = constants + value - 0.5 * log_determinant
+        if done:
+            break
+    _summarise(rows, prior, summary, user, graph, work)
     if summary.information.size or wants_block(summary, user):
-        whole = _whole_curvature(graph, network, slots, stiffness, curved)
+        slots = rows.slot_start[user + 1] - rows.slot_start[user]
+        whole = _whole_curvature(graph, network, slots, work.stiffness, work.spread)
         write_curvature(rows, summary, user, whole)
 
 

@@ -26,7 +26,7 @@ from druthers.ep.compiled.local import (
     prior_residual,
     write_curvature,
 )
-from druthers.ep.compiled.sites import update_in_parallel
+from druthers.ep.compiled.sites import MARGINAL_LINES, update_in_parallel
 
 # Lines of the `vectors` workspace.
 _PRIOR_MEAN, _FORCE, _MOVE = range(3)
@@ -128,5 +128,5 @@ def solve_in_item_space(
 ) -> None:
     """Run EP for `users`, whose rows must all be pair questions."""
     work = matrices(longest(rows.slot_start, users), prior.loadings.shape[1])
-    marginals = np.zeros((3, longest(rows.row_start, users)))
+    marginals = np.zeros((MARGINAL_LINES, longest(rows.row_start, users)))
     _solve(rows, sites, prior, effort, summary, users, work, marginals)

@@ -29,7 +29,7 @@ _FINGERPRINT = hashlib.sha256(
     b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
 ).hexdigest()[:8]
 
-_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, "fastmath": {"contract"}}
 
 # Each compiles or loads one `shared` function, and gives its address to the linker.
 _SHARED: list[Callable[[], Any]] = []
@@ -131,7 +131,10 @@ def lean_kernel(function: Function) -> Function:
 
 
 def routine(function: Function) -> Function:
-    """A part of kernels, called with no keywords. It may allocate."""
+    """A part of kernels, called with no keywords. It may allocate.
+
+    Reading an array from a tuple then counts a reference, so loops belong in `lean` parts.
+    """
     return _part(function, _nrt=True)
 
 

@@ -67,24 +67,24 @@ def _insert(neighbour: Integers, start: int, end: int, node: int) -> None:
     neighbour[end] = node
 
 
-@routine
-def _columns(nodes: int, first: Integers, second: Integers) -> tuple[int, Integers, Integers]:
-    """The factor's sparsity: a column holds its own edges and its children's columns."""
+@lean
+def _columns(
+    first: Integers, second: Integers, column_start: Integers, neighbour: Integers, lists: Integers
+) -> int:
+    """The factor's sparsity: a column holds its own edges and its children's columns.
+
+    Returns how many nodes are eliminated, or -1 if `neighbour` is too short. `lists` is zeros.
+    """
     # Linked lists, shifted by one so that zero ends them.
-    first_edge, next_edge = np.zeros(nodes, np.int64), np.empty(first.size, np.int64)
-    first_child, next_child = np.zeros(nodes, np.int64), np.empty(nodes, np.int64)
+    first_edge, next_edge, first_child, next_child = lists[0], lists[1], lists[2], lists[3]
+    nodes, seen_by = column_start.size - 1, lists[4]
     for edge in range(first.size):
         low = min(first[edge], second[edge])
         next_edge[edge], first_edge[low] = first_edge[low], edge + 1
-    seen_by = np.zeros(nodes, np.int64)
-    column_start, neighbour = np.zeros(nodes + 1, np.int64), np.empty(4 * nodes, np.int64)
     for node in range(nodes):
         start = end = column_start[node]
         if start + nodes > neighbour.size:
-            larger = np.empty(2 * neighbour.size, np.int64)
-            for entry in range(start):
-                larger[entry] = neighbour[entry]
-            neighbour = larger
+            return -1
         seen_by[node] = node + 1
         most = min(max(16, (nodes - node) // 6), _MAX_COLUMN)
         edge, child = first_edge[node], first_child[node]
@@ -103,14 +103,14 @@ def _columns(nodes: int, first: Integers, second: Integers) -> tuple[int, Intege
                     end += 1
             child = next_child[child - 1]
         if end - start > most:
-            return node, column_start, neighbour
+            return node
         column_start[node + 1] = end
         if end > start:
             next_child[node], first_child[neighbour[start]] = (
                 first_child[neighbour[start]],
                 node + 1,
             )
-    return nodes, column_start, neighbour
+    return nodes
 
 
 @inlined
@@ -146,7 +146,11 @@ def _locate_next(network: Network, low: int, high: int, last: int) -> int:
 
 @routine
 def analyse(nodes: int, first: Integers, second: Integers) -> Network:
-    eliminated, column_start, neighbour = _columns(nodes, first, second)
+    eliminated, room, column_start = -1, nodes, np.zeros(nodes + 1, np.int64)
+    while eliminated < 0:
+        room *= 4
+        neighbour, lists = np.empty(room, np.int64), np.zeros((5, max(nodes, first.size)), np.int64)
+        eliminated = _columns(first, second, column_start, neighbour, lists)
     direct, size = nodes - eliminated <= MAX_CORE, eliminated + column_start[eliminated]
     # Belief propagation keeps each node's precision in `factor` and its messages in `inverse`.
     factor = np.empty(size if direct else nodes)
@@ -259,16 +263,16 @@ def _propagate_beliefs(
     return log_determinant
 
 
-@routine
-def _diagonal(network: Network, ground: Floats, conductance: Floats) -> Floats:
-    diagonal = ground.copy()
+@lean
+def _fill_diagonal(network: Network, ground: Floats, conductance: Floats, diagonal: Floats) -> None:
+    for node in range(network.nodes):
+        diagonal[node] = ground[node]
     for edge in range(conductance.size):
         diagonal[network.first[edge]] += conductance[edge]
         diagonal[network.second[edge]] += conductance[edge]
-    return diagonal
 
 
-@routine
+@lean
 def factorise(
     network: Network,
     ground: Floats,
@@ -279,7 +283,8 @@ def factorise(
     """Fill in the variance of each node and of each edge's difference. Returns log|J|."""
     if not network.direct:
         return _propagate_beliefs(network, ground, conductance, node_variance, edge_variance)
-    log_determinant = _eliminate(network, _diagonal(network, ground, conductance), conductance)
+    _fill_diagonal(network, ground, conductance, node_variance)
+    log_determinant = _eliminate(network, node_variance, conductance)
     _invert_selected(network, node_variance, edge_variance)
     return log_determinant
 
@@ -300,7 +305,8 @@ def _conjugate_gradients(
 ) -> None:
     """Solve for every column at once, preconditioned by the diagonal."""
     nodes, width = network.nodes, right.shape[1]
-    diagonal = _diagonal(network, ground, conductance)
+    diagonal = np.empty(nodes)
+    _fill_diagonal(network, ground, conductance, diagonal)
     residual, direction, image = right.copy(), np.zeros(right.shape), np.zeros(right.shape)
     size, last_size, goal, step = np.zeros(width), np.zeros(width), np.zeros(width), np.zeros(width)
     clear(right)
@@ -341,6 +347,22 @@ def _conjugate_gradients(
                 residual[node, k] -= step[k] * image[node, k]
 
 
+@lean
+def _substitute(network: Network, right: Floats, solved: Floats) -> None:
+    factor, eliminated, neighbour = network.factor, network.eliminated, network.neighbour
+    for node in range(eliminated):
+        for entry in range(network.column_start[node], network.column_start[node + 1]):
+            add_row(right, neighbour[entry], -factor[eliminated + entry], right, node)
+    core = network.core
+    multiply(core, right[eliminated : eliminated + core.shape[0]], solved)
+    for node in range(eliminated, network.nodes):
+        set_row(right, node, 1.0, solved, node - eliminated)
+    for node in range(eliminated - 1, -1, -1):
+        set_row(right, node, factor[node], right, node)
+        for entry in range(network.column_start[node], network.column_start[node + 1]):
+            add_row(right, node, -factor[eliminated + entry], right, neighbour[entry])
+
+
 @routine
 def solve(
     network: Network, ground: Floats, conductance: Floats, right: Floats, guess: Floats
@@ -349,19 +371,7 @@ def solve(
 
     `guess` is empty or stands for the first columns, whose distance from it is then accurate too.
     """
-    if not network.direct:
+    if network.direct:
+        _substitute(network, right, np.empty((network.core.shape[0], right.shape[1])))
+    else:
         _conjugate_gradients(network, ground, conductance, right, guess)
-        return
-    factor, eliminated, neighbour = network.factor, network.eliminated, network.neighbour
-    for node in range(eliminated):
-        for entry in range(network.column_start[node], network.column_start[node + 1]):
-            add_row(right, neighbour[entry], -factor[eliminated + entry], right, node)
-    core = network.core
-    solved = np.empty((core.shape[0], right.shape[1]))
-    multiply(core, right[eliminated : eliminated + core.shape[0]], solved)
-    for node in range(eliminated, network.nodes):
-        set_row(right, node, 1.0, solved, node - eliminated)
-    for node in range(eliminated - 1, -1, -1):
-        set_row(right, node, factor[node], right, node)
-        for entry in range(network.column_start[node], network.column_start[node + 1]):
-            add_row(right, node, -factor[eliminated + entry], right, neighbour[entry])

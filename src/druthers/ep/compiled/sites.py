@@ -18,6 +18,9 @@ MIN_PRECISION = 1e-8
 _MIN_VARIANCE = 1e-12
 # Whole steps leave an oscillation that passes of a single sweep cannot see.
 _MOST_DAMPED_STEP = 0.75
+#: Of `update_in_parallel`'s `marginals`, with a column for each row. The caller fills in two.
+MARGINAL_LINES = 7
+_MEAN, _VARIANCE, _LAST_PULL, _CAVITY_MEAN, _CAVITY_VARIANCE, _SLOPE, _CURVATURE = range(7)
 
 
 def _tabulate() -> Floats:
@@ -143,6 +146,47 @@ def _jaakkola(mean: float, variance: float) -> tuple[float, float]:
     return precision, -math.log1p(math.exp(-touch)) - 0.5 * touch + 0.5 * precision * touch * touch
 
 
+@inlined
+def _find_cavities(
+    rows: Rows, sites: Sites, summary: Summary, start: int, size: int, marginals: Floats
+) -> float:
+    """Returns the sum of the logs of the share of each marginal's precision that they keep."""
+    log_kept, all_kept = 0.0, 1.0
+    for local in range(size):
+        row = start + local
+        variance = marginals[_VARIANCE, local] = max(marginals[_VARIANCE, local], _MIN_VARIANCE)
+        mean, precision, shift = marginals[_MEAN, local], sites.precision[row], sites.shift[row]
+        kept = max(1.0 - precision * variance, 1e-10)
+        widening = 1.0 / kept
+        cavity_variance, cavity_mean = variance * widening, (mean - shift * variance) * widening
+        marginals[_CAVITY_MEAN, local] = cavity_mean
+        marginals[_CAVITY_VARIANCE, local] = cavity_variance
+        if summary.cavity_mean.size:
+            summary.cavity_mean[row], summary.cavity_variance[row] = cavity_mean, cavity_variance
+            summary.force[row] = shift - precision * mean
+        if rows.count[row] == 1.0:
+            log_kept, all_kept = add_log(log_kept, all_kept, kept)
+        else:
+            log_kept += rows.count[row] * math.log(kept)
+    return log_kept + math.log(all_kept)
+
+
+@inlined
+def _tilt_rows(rows: Rows, prior: Prior, user: int, marginals: Floats) -> float:
+    """Returns the sum of their log masses."""
+    start, total = rows.row_start[user], 0.0
+    slots = rows.slot_start[user + 1] - rows.slot_start[user]
+    for local in range(rows.row_start[user + 1] - start):
+        row, variance = start + local, marginals[_CAVITY_VARIANCE, local]
+        if rows.first[row] < slots:  # latents carry their question's noise themselves
+            variance += pair_noise(rows, prior, user, row)
+        log_mass, marginals[_SLOPE, local], marginals[_CURVATURE, local] = tilt_row(
+            rows, prior, user, row, marginals[_CAVITY_MEAN, local], variance
+        )
+        total += rows.count[row] * log_mass
+    return total
+
+
 @lean
 def update_in_parallel(
     rows: Rows,
@@ -154,52 +198,38 @@ def update_in_parallel(
     marginals: Floats,
     sweep: int,
 ) -> tuple[float, bool]:
-    """Move all of a user's sites at once.
+    """Move all of a user's sites at once. Returns their constants in the evidence, and whether
+    the user is done.
 
-    The lines of `marginals` hold each row's posterior mean, its variance, and scratch space.
-    Returns the sites' constants in the evidence, and whether the user is done.
+    One row's divisions wait for each other. In three short loops, the processor overlaps rows.
     """
-    start = rows.row_start[user]
+    start, size = rows.row_start[user], rows.row_start[user + 1] - rows.row_start[user]
     slots = rows.slot_start[user + 1] - rows.slot_start[user]
     damping = sites.damping[user] if effort.sweeps else 0.0
-    constants = change = overlap = previous_size = log_kept = 0.0
-    all_kept = 1.0
-    for local in range(rows.row_start[user + 1] - start):
+    constants = change = overlap = previous_size = 0.0
+    log_kept = _find_cavities(rows, sites, summary, start, size, marginals)
+    if not effort.logistic:
+        constants = _tilt_rows(rows, prior, user, marginals) - 0.5 * log_kept
+    for local in range(size):
         row = start + local
-        mean, variance = marginals[0, local], max(marginals[1, local], _MIN_VARIANCE)
-        precision, shift = sites.precision[row], sites.shift[row]
-        kept = max(1.0 - precision * variance, 1e-10)
-        widening = 1.0 / kept
-        cavity_variance, cavity_mean = variance * widening, (mean - shift * variance) * widening
-        count = rows.count[row]
-        if summary.cavity_mean.size:
-            summary.cavity_mean[row], summary.cavity_variance[row] = cavity_mean, cavity_variance
-            summary.force[row] = shift - precision * mean
+        mean, variance = marginals[_MEAN, local], marginals[_VARIANCE, local]
+        precision, shift, count = sites.precision[row], sites.shift[row], rows.count[row]
         if effort.logistic:
             new_precision, constant = _jaakkola(mean, variance)
             new_shift = 0.5
         else:
-            # Latents carry their question's noise themselves.
-            noise = pair_noise(rows, prior, user, row) if rows.first[row] < slots else 0.0
-            log_mass, slope, curvature = tilt_row(
-                rows, prior, user, row, cavity_mean, cavity_variance + noise
-            )
-            gain = 1.0 / (1.0 - curvature * cavity_variance)
+            cavity_mean, curvature = marginals[_CAVITY_MEAN, local], marginals[_CURVATURE, local]
+            gain = 1.0 / (1.0 - curvature * marginals[_CAVITY_VARIANCE, local])
             new_precision = curvature * gain
-            new_shift = (slope + cavity_mean * curvature) * gain
-            site_mass = shift * (cavity_mean + mean) - precision * cavity_mean * mean
-            constant = log_mass - 0.5 * site_mass
-            if count == 1.0:
-                log_kept, all_kept = add_log(log_kept, all_kept, kept)
-            else:
-                log_kept += count * math.log(kept)
+            new_shift = (marginals[_SLOPE, local] + cavity_mean * curvature) * gain
+            constant = 0.5 * (precision * cavity_mean * mean - shift * (cavity_mean + mean))
         constants += count * constant
         # How far the new site would move this marginal, in its own deviations.
         pull = (new_shift - shift - (new_precision - precision) * mean) * math.sqrt(variance)
         change += count * (abs(pull) + 0.5 * abs(new_precision - precision) * variance)
-        overlap += count * pull * marginals[2, local]
-        previous_size += count * marginals[2, local] ** 2
-        marginals[2, local] = pull
+        overlap += count * pull * marginals[_LAST_PULL, local]
+        previous_size += count * marginals[_LAST_PULL, local] ** 2
+        marginals[_LAST_PULL, local] = pull
         sites.precision[row] += damping * (new_precision - precision)
         sites.shift[row] += damping * (new_shift - shift)
     if sweep > 0 and previous_size > 0.0:
@@ -208,7 +238,6 @@ def update_in_parallel(
         secant = damping / max(1.0 - overlap / previous_size, 0.93)
         sites.damping[user] = min(max(secant, 0.1), _MOST_DAMPED_STEP)
     summary.change[user] = change / slots
-    constants -= 0.5 * (log_kept + math.log(all_kept))
     return constants, summary.change[user] <= effort.tolerance or sweep + 1 >= effort.sweeps
 
 
