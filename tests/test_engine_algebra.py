@@ -3,8 +3,11 @@
 import numba
 import numpy as np
 import pytest
+from scipy import sparse
 
-from druthers.ep.compiled import inverse, stars
+from druthers.data import read_answers
+from druthers.ep import Shard
+from druthers.ep.compiled import inverse, links, ridge, stars
 
 
 @numba.njit
@@ -42,7 +45,8 @@ def test_the_stars_noise_has_the_covariance_of_their_precision():
     arms[np.repeat(np.arange(3), np.diff(start)), item] = some.conductance
     precision = np.diag(arms.sum(axis=0)) - (arms.T / arms.sum(axis=1)) @ arms
 
-    columns, image = random.normal(size=(5, 8)), np.zeros((5, 8))
+    columns = random.normal(size=(5, 8))
+    image = arms.sum(axis=0)[:, None] * columns
     stars.add_product(some, columns, image)
     np.testing.assert_allclose(image, precision @ columns)
 
@@ -50,3 +54,34 @@ def test_the_stars_noise_has_the_covariance_of_their_precision():
     for own in draws:
         stars.add_noise(some, random.integers(2**40, size=9), own)
     np.testing.assert_allclose(np.cov(np.hstack(draws)), precision, atol=0.04)
+
+
+def test_each_line_is_a_ridge_regression_with_an_offset():
+    random = np.random.default_rng(0)
+    weight = random.random((3, 150)) * (random.random((3, 150)) < [[0.0], [0.1], [1.0]])
+    value, (offset, *factors) = random.normal(size=weight.shape), random.normal(size=(9, 150))
+    root, precision, growth = sparse.csr_array(weight**0.5), random.random(9), random.random(8)
+    said = np.column_stack([root.data * value[weight > 0], root.data]).astype(np.float32)
+    cells = ridge.Cells(root.indptr.astype(np.int64), root.indices.astype(np.int32), said)
+    columns = ridge.Side(offset, np.transpose(factors), np.empty((0, 8)))
+    found = ridge.regress(cells, columns, precision, growth)
+
+    design = np.array([*factors, np.ones(150)])
+    for line, own in enumerate(weight):
+        ridges = precision + np.append(growth, 0.0) * own.sum()
+        covariance = np.linalg.inv(design * own @ design.T + np.diag(ridges))
+        expected = covariance @ design @ (own * (value[line] - offset))
+        np.testing.assert_allclose([*found.factors[line], found.offset[line]], expected, atol=1e-6)
+        np.testing.assert_allclose(found.variance[line], covariance.diagonal()[:8], rtol=1e-5)
+
+
+def test_links_count_rivals_and_tell_apart_what_never_met():
+    sets = [("ann", "abc"), ("ann", "cd"), ("ann", "ef"), ("bob", "ab"), ("bob", "ab")]
+    rows = [
+        {"user": user, "question": question, "item": item, "chosen": int(item == shown[0])}
+        for question, (user, shown) in enumerate(sets)
+        for item in shown
+    ]
+    neighbours, group = links.links_of(Shard.of(read_answers(rows).answers).rows)
+    assert neighbours.tolist() == [2, 2, 3, 1, 1, 1, 1, 1]
+    assert group.tolist() == [0, 0, 0, 0, 1, 1, 2, 2]

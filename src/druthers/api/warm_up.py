@@ -23,8 +23,8 @@ def warm_up() -> None:
                 model.predict(made.answers[["user", "a", "b"]])
     ep.log_interval_chance(np.zeros(1), np.ones(1))
     choice_chances(np.zeros(2))
-    # One person with time has the paths' kernels; and with many items, a fit has the stars'.
-    many = simulate(users=20, items=FEW_ITEMS + 1, answers=3).answers
+    # One person with time has the paths' kernels; and with many items, a fit has the rest.
+    many = simulate(users=20, items=2 * FEW_ITEMS, answers=30).answers
     with warnings.catch_warnings(action="ignore", category=DruthersWarning):
-        fit(many, threads=1, max_passes=1)
+        fit(many, threads=1, max_passes=2)
         fit(many.drop(columns="user").assign(day=many.index), time="day", threads=1, max_passes=1)

@@ -60,6 +60,10 @@ class Stars:
         matrix.indptr, matrix.indices = matrix.indptr.astype(int), matrix.indices.astype(int)
         return cls(matrix)
 
+    @cached_property
+    def _diagonal(self) -> Floats:
+        return np.asarray(self.conductance.sum(axis=0))
+
     def _arms(self) -> Any:
         from druthers.ep.compiled.stars import Arms
 
@@ -71,7 +75,7 @@ class Stars:
         images = []
         for begin in range(0, columns.shape[1], MOST_COLUMNS):
             some = pad(columns[:, begin : begin + MOST_COLUMNS])
-            images.append(np.zeros_like(some))
+            images.append(self._diagonal[:, None] * some)
             add_product(self._arms(), some, images[-1])
         return np.hstack(images)[:, : columns.shape[1]]
 

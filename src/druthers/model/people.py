@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from druthers.core.answers import Answers, components
-from druthers.core.arrays import NOTHING, Floats, Integers, owners
+from druthers.core.answers import Answers
+from druthers.core.arrays import NOTHING, Floats, Integers
 from druthers.core.coding import Coding
 from druthers.core.likelihoods import Likelihood
 from druthers.core.profiles import Profiles
 from druthers.ep import PLAIN, READ_ONLY, THRESHOLD, Effort, Shard, Sites, Summary, padded, solve
+from druthers.ep.compiled.links import links_of
 from druthers.ep.compiled.responses import Responses
 from druthers.ep.compiled.sums import Tastes
 from druthers.ep.posterior import engine_shard
@@ -96,6 +97,8 @@ class ShardState:
         self.tastes = Tastes(*np.zeros((2, len(shard.users), plan.factors)))
         self.styles = OwnStyles(shard.rows)
         self._exchange: Exchange | None = None
+        #: g + i diag G at the last pass, which saves a pass to read them; unless all of G was used.
+        self._said = np.empty(0, np.complex64)
         slots = np.diff(shard.rows.slot_start)
         telling = np.minimum(np.diff(shard.rows.row_start), _ROWS_A_SLOT * slots)
         self._telling_rows = float(shard.rows.weight @ telling)
@@ -117,27 +120,8 @@ class ShardState:
     @cached_property
     def neighbours(self) -> Integers:
         """For each slot, with how many others its user compared it."""
-        rows, (first, second) = self.shard.rows, self._edges()
-        owner, is_copy = owners(rows.slot_start), rows.latent_slot != THRESHOLD
-        slots, in_sets = len(owner), second >= len(owner)
-        question = components(first[in_sets] - slots, second[in_sets] - slots, len(is_copy))
-        rivals = np.append(np.ones(slots), np.bincount(question, is_copy)[question] - 1.0)
-        # An edge between a slot and a copy counts for all of that copy's rivals.
-        degree = np.bincount(first, minlength=slots)[:slots]
-        degree = degree + np.bincount(second[~in_sets], rivals[first[~in_sets]], slots)
-        neighbours = np.minimum(degree, np.diff(rows.slot_start)[owner] - 1).clip(1).astype(int)
-        return np.asarray(neighbours, np.min_scalar_type(neighbours.max(initial=1)))
-
-    def _edges(self) -> Integers:
-        """(2, edges) between this shard's nodes, numbered with all slots before all latents."""
-        rows = self.shard.rows
-        owner, slots = owners(rows.row_start), np.diff(rows.slot_start)
-        to_latent = rows.slot_start[-1] + rows.latent_start[:-1] - slots
-        shift = np.where(rows.first < slots[owner], rows.slot_start[owner], to_latent[owner])
-        copies = np.flatnonzero(rows.latent_slot != THRESHOLD)
-        source = np.repeat(rows.slot_start[:-1], np.diff(rows.latent_start)) + rows.latent_slot
-        ties = [rows.slot_start[-1] + copies, source[copies]]
-        return np.hstack([[rows.first + shift, rows.second + shift], ties])
+        neighbours = links_of(self.shard.rows)[0]
+        return neighbours.astype(np.min_scalar_type(neighbours.max(initial=1)))
 
     def slot_weights(self) -> Floats:
         return np.repeat(self.shard.rows.weight, np.diff(self.shard.rows.slot_start))
@@ -167,6 +151,8 @@ class ShardState:
         if exchange:
             taste = NOTHING if self.makeup is None else spread.variance()
             of_lines = exchange.up(broadcast.effects, shard, summary, taste)
+        if self._plan.factors and not broadcast.information:
+            self._said = (summary.slope + 1j * summary.curvature).astype(np.complex64)
         responses, of_people = responses_of(shard, prior, summary, likelihood)
         styles = self.styles.assess(likelihood, summary, of_people)
         return Totals(
@@ -193,36 +179,33 @@ class ShardState:
         if self._exchange:
             slope = self._exchange.slope(summary)
         else:
-            slope = np.sqrt(shard.rows.weight) @ self._by_item(summary.slope)
+            slope = np.sqrt(shard.rows.weight) @ self.by_item(summary.slope)
         responses = responses_of(shard, prior, summary, broadcast.likelihood)[0]
         return np.append(responses.effect_slope, slope)
 
-    def _by_item(self, slope: Floats) -> sparse.csr_array:
+    def by_item(self, slope: np.ndarray) -> sparse.csr_array:
+        """(users, items), times the root of each user's weight."""
         rows, makeup = self.engine.rows, self.makeup
         entries = slope * np.sqrt(self.slot_weights()), rows.slot_item, rows.slot_start
         if makeup is None:
             return sparse.csr_array(entries, (len(rows.weight), self._plan.items))
         return sparse.csr_array(sparse.csr_array(entries, (len(rows.weight), len(slope))) @ makeup)
 
-    def slopes(self, broadcast: Broadcast) -> sparse.csr_array:
-        """(users, items): each user's g, times the root of their weight."""
-        return self._by_item(self.read(broadcast).slope)
+    def said(self) -> sparse.csr_array:
+        """(users, items): g + i diag G."""
+        said: sparse.csr_array = self.by_item(self._said)
+        said.data = said.data.astype(np.complex64)
+        return said
 
     def curvature(self, broadcast: Broadcast | None, least_chance: float) -> Curvature:
         """At the last pass. With lines, its `broadcast` is not needed."""
         if self._exchange or broadcast is None:
             assert self._exchange is not None
             return self._exchange.curvature(broadcast.effects if broadcast else None, least_chance)
-        from scipy.sparse.csgraph import connected_components  # slow to import
-
-        rows, curvature = self.shard.rows, self.read(broadcast).curvature
-        edges, nodes = self._edges(), len(rows.slot_item) + len(rows.latent_slot)
-        graph = sparse.coo_array((np.ones(edges.shape[1], bool), tuple(edges)), (nodes, nodes))
-        groups, group = connected_components(graph, directed=False)
-        group = group[: len(curvature)]
+        rows, curvature, group = self.shard.rows, self._said.imag, links_of(self.shard.rows)[1]
         size = np.bincount(group)[group]
         conductance = (curvature + 1e-12) * self.slot_weights() * size / (size - 1)
-        shape = groups, self._plan.items
+        shape = group.max(initial=-1) + 1, self._plan.items
         return Stars(sparse.csr_array((conductance, (group, rows.slot_item)), shape))
 
     def forget(self) -> None:

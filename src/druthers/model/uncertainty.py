@@ -1,7 +1,6 @@
 """The uncertainty of what was learned: of θ, and of the likelihood's parameters."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -45,7 +44,13 @@ def solver_for(learner: Learner, last: Pass, backend: Backend) -> Dense | Sparse
     held = backend.curvature(point.broadcast, _ALL_KEPT / learner.summary.answers)
     softening = 1.0 if said.softening is None else said.softening.clip(1e-9)
     itemwise = Itemwise(itemwise.blocks, share * itemwise.measured / softening)
-    precondition = partial(itemwise.solve, point.steady.given(itemwise.precision))
+    steady, level = point.steady.given(itemwise.precision), np.zeros((learner.size, 1))
+    if not last.totals.lines:  # stars cannot see μ's level, and a solve would be slow to find it
+        level += point.prior.precision_times(level + 1.0).sum() ** -0.5
+
+    def precondition(force: Floats) -> Floats:
+        return itemwise.solve(steady, force) + level * (level.T @ force)
+
     return Sparse(point.prior, held, precondition, _DRAW_TOLERANCE, share)
 
 

@@ -235,7 +235,9 @@ def _find_marginals(graph: _Graph, network: Network, work: _Work) -> float:
     for edge in range(work.edge_variance.size):
         i, j = network.first[edge], network.second[edge]
         work.marginals[0, edge] = work.mean[i] - work.mean[j]
-        work.marginals[1, edge] = work.edge_variance[edge] + _dot_differences(spread, response, i, j)
+        work.marginals[1, edge] = work.edge_variance[edge] + _dot_differences(
+            spread, response, i, j
+        )
     return 0.5 * twice
 
 

@@ -39,14 +39,12 @@ def _spread(stars: Arms, star: int, centre: Floats, out: Floats) -> None:
 
 @lean_kernel
 def add_product(stars: Arms, columns: Floats, out: Floats) -> None:
-    """out += Σ (diag(c) - cc'/Σc) @ columns. Both are (items, a padded width up to 64)."""
+    """out -= Σ (cc'/Σc) @ columns. Both are (items, a padded width up to 64)."""
     centre = _line(1, out.shape[1])
     for star in range(stars.start.size - 1):
         clear(centre)
         for arm in range(stars.start[star], stars.start[star + 1]):
-            item = stars.item[arm]
-            add_row(centre, 0, stars.conductance[arm], columns, item)
-            add_row(out, item, stars.conductance[arm], columns, item)
+            add_row(centre, 0, stars.conductance[arm], columns, stars.item[arm])
         _spread(stars, star, centre, out)
 
 

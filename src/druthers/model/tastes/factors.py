@@ -50,7 +50,7 @@ _MOST_KINDS = 32
 _FEW_ITEMS, _MANY_ITEMS = 128, 5000  # with embeddings
 # The sites of many sets or ratings keep up with the passes, at about one sweep each. Those of
 # pairs with little noise do not, and a small fit would stop before they had.
-_QUICK_EFFORT, _QUICK_FROM_ANSWERS = Effort(sweeps=8, tolerance=0.03), 100_000
+_QUICK_EFFORT, _QUICK_FROM_ANSWERS = Effort(sweeps=3, tolerance=0.03), 100_000
 _BY_ITEM = Sums._fields[:7]
 
 

@@ -14,6 +14,7 @@ from druthers.model.people import Broadcast, ShardState
 _PASSES_WITHOUT_FACTORS = 2
 _FIRST_LEANING = 0.3
 _FIRST_SQUARED_TASTE = 0.5  # the mean of u², half of which the answers are taken to determine
+_RESIDUAL_LEFT = 0.7  # by factors that least squares have found
 # The least that a minibatch holds.
 _BATCH_ANSWERS, _BATCH_ANSWERS_AN_ITEM, _BATCH_PEOPLE = 50_000, 200, 3000
 # With more of either, a minibatch would switch off factors that all the data supports.
@@ -38,21 +39,37 @@ def with_first_factors(
 
 
 def _started(made: Pass, backend: Backend) -> Parameters:
-    """The first factor starts along μ, and the rest where the evidence grows."""
-    x, factors = made.parameters, made.parameters["factors"].copy()
-    count = factors.shape[1]
-    values, axes = _growing_axes(made, backend, count)
-    values, axes = values[::-1][: count - 1], axes[:, ::-1][:, : count - 1]
-    shares = np.maximum(values, 0.1 * abs(values[0]) + 1e-12)
-    variance = 0.5 * np.exp(x["residual"])  # half of the residual moves into the factors
-    factors[:, 1 : len(shares) + 1] = axes * np.sqrt(shares / shares.sum() * len(axes) * variance)
+    x = made.parameters
     if x["taste_weights"].size:
         # User features act through the factors alone, which would fade if the items' kernel had
         # already taken up the taste that those features explain.
         x = x | {"kernel": x["kernel"] - 2.0}
+    start = _where_evidence_grows if made.point.broadcast.information else _by_least_squares
+    return x | start(made, backend)
+
+
+def _slope_products(state: ShardState, broadcast: Broadcast) -> Floats:
+    """(items, items): Σ gg'."""
+    slopes = state.by_item(state.read(broadcast).slope)
+    return np.asarray((slopes.T @ slopes).toarray())
+
+
+def _where_evidence_grows(made: Pass, backend: Backend) -> Parameters:
+    """The first factor starts along μ, and the rest along the leading axes of Σ(gg' - G)."""
+    x, factors = made.parameters, made.parameters["factors"].copy()
+    count, curvature = factors.shape[1], made.totals.tastes.sums.curvature
+    unit = 1.0 / np.sqrt(curvature + 0.3 * curvature.mean() + 1e-12)
+    products = sum(backend.map(_slope_products, made.point.broadcast))
+    values, axes = np.linalg.eigh(
+        unit[:, None] * (products - mirror(made.totals.information)) * unit
+    )
+    values, axes = values[::-1][: count - 1], axes[:, ::-1][:, : count - 1]
+    shares = np.maximum(values, 0.1 * abs(values[0]) + 1e-12)
+    variance = 0.5 * np.exp(x["residual"])  # half of the residual moves into the factors
+    factors[:, 1 : len(shares) + 1] = axes * np.sqrt(shares / shares.sum() * len(axes) * variance)
     # With its prior's variance, V would get a reaction term large enough to switch factors off.
-    unsure, seen = x["factor_variance"], made.point.scale**2 * made.totals.tastes.sums.curvature
-    return x | {
+    unsure, seen = x["factor_variance"], made.point.scale**2 * curvature
+    return {
         "factors": factors,
         "leaning": np.array(_FIRST_LEANING),
         "residual": np.log(variance),
@@ -60,25 +77,31 @@ def _started(made: Pass, backend: Backend) -> Parameters:
     }
 
 
-def _slope_products(state: ShardState, broadcast: Broadcast) -> Floats:
-    """(items, items): Σ gg'."""
-    slopes = state.slopes(broadcast)
-    return np.asarray((slopes.T @ slopes).toarray())
+def _by_least_squares(made: Pass, backend: Backend) -> Parameters:
+    from druthers.model.tastes.alternating import alternated  # which loads Numba
 
-
-def _growing_axes(made: Pass, backend: Backend, factors: int) -> tuple[Floats, Floats]:
-    """The eigenpairs, ascending, of Σ(gg' - G), with each item scaled by its curvature."""
-    broadcast, curvature = made.point.broadcast, made.totals.tastes.sums.curvature
-    unit = 1.0 / np.sqrt(curvature + 0.3 * curvature.mean() + 1e-12)
-    if broadcast.information:
-        products = sum(backend.map(_slope_products, broadcast))
-        return np.linalg.eigh(unit[:, None] * (products - mirror(made.totals.information)) * unit)
-    slopes = sparse.vstack(list(backend.map(ShardState.slopes, broadcast)))
-    slopes = sparse.csr_array(slopes @ sparse.diags_array(unit))
-    # Subspace iteration, from a start that does not depend on the items' order.
-    axes = slopes.T @ np.random.default_rng(0).standard_normal((slopes.shape[0], 2 * factors))
-    for _ in range(8):
-        axes = np.linalg.qr(slopes.T @ (slopes @ axes))[0]
-    projected = slopes @ axes
-    values, turn = np.linalg.eigh(projected.T @ projected - (axes.T * unit**2 * curvature) @ axes)
-    return values, axes @ turn
+    x, scale = made.parameters, made.point.scale
+    count, said = x["factors"].shape[1], sparse.vstack(list(backend.map(ShardState.said)), "csr")
+    typical = np.full(count, 0.5 * scale**2 * np.exp(x["residual"]) / count)
+    spread = scale**2 * float(np.exp(x["mean_rough"][0]))
+    guess = alternated(said, made.point.steady_mean, spread, typical)
+    mean, factors, variance = guess.mean / scale, guess.factors / scale, guess.variance / scale**2
+    # The first factor is the blend that is most like μ. The others are turned to be orthogonal.
+    blend = np.linalg.solve(factors.T @ factors + np.diag(variance.sum(axis=0)), factors.T @ mean)
+    first, rest = np.hsplit(np.linalg.qr(blend[:, None], "complete")[0], [1])
+    rest = rest @ np.linalg.eigh(rest.T @ (factors.T @ factors) @ rest)[1][:, ::-1]
+    turn = np.hstack([np.copysign(1.0, blend @ first) * first, rest])
+    factors, variance = factors @ turn, variance @ turn**2
+    leaning = mean @ factors[:, 0] / (mean @ mean + 1e-12)
+    factors[:, 0] -= leaning * mean
+    level_variance = guess.mean_variance / scale**2
+    return {
+        "shared": np.append(mean, x["shared"][len(mean) :]),
+        "mean_rough": np.log([mean.var() + level_variance.mean()]),
+        "level_variance": level_variance,
+        "factors": factors,
+        "factor_rough": np.log(np.mean(np.square(factors) + variance, axis=0)),
+        "factor_variance": variance,
+        "leaning": np.array(leaning),
+        "residual": x["residual"] + np.log(_RESIDUAL_LEFT),
+    }
