@@ -1,4 +1,4 @@
-"""Everyone's lists at once, against each person's own ranking."""
+"""Lists by utility, against each person's own ranking."""
 
 import io
 
@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 import druthers
 from druthers.analysis.insight import favourites
+from druthers.api import recommend
 from druthers.cli import main
 from druthers.methods import METHODS
 
@@ -30,6 +31,12 @@ def assert_as_rankings(model, n, people=4):
             pd.testing.assert_frame_equal(
                 found.reset_index(drop=True), expected.reset_index(drop=True), atol=1e-9
             )
+            alone = model.explain.recommend(user, n, seen=seen)
+            assert alone[["item", "rank"]].equals(found[["item", "rank"]].reset_index(drop=True))
+        scores = own.set_index("item").loc[alone["item"]]
+        np.testing.assert_allclose(alone["score"], scores["score"], atol=1.0)
+        for end in ("score_low", "score_high"):
+            np.testing.assert_allclose(alone[end], scores[end], atol=6.0)
 
 
 @pytest.fixture(scope="module")
@@ -39,8 +46,9 @@ def answers():
 
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method_lists_the_top_of_each_ranking(answers, method, monkeypatch):
-    monkeypatch.setattr(favourites, "_CELLS", 7 * 12)
-    monkeypatch.setattr(favourites, "_RUN", 70)
+    monkeypatch.setattr(recommend, "_CELLS", 7 * 12)
+    monkeypatch.setattr(recommend, "_RUN", 70)
+    monkeypatch.setattr(favourites, "_HELD", 10)
     assert_as_rankings(druthers.fit(answers, method=method, max_passes=6, threads=1), 3)
 
 
@@ -80,7 +88,8 @@ def test_selection_matches_a_full_sort(size, n, share_seen, has_ties):
     for user, line in enumerate(means):
         ranked = enumerate(np.argsort(-line, kind="stable"), 1)
         expected += [(user, item, rank) for rank, item in ranked if not is_seen[user, item]][:n]
-    (found,) = favourites._best([means[:2], means[2:]], np.flatnonzero(is_seen), n)
+    runs = slice(2), slice(2, None)
+    found = favourites._best([(means[r], means[r], np.flatnonzero(is_seen[r])) for r in runs], n)
     assert list(zip(found.user, found.item, found.rank, strict=True)) == expected
 
 
@@ -93,11 +102,22 @@ def test_the_command_and_its_refusals(answers, tmp_path, capsys):
     pd.testing.assert_frame_equal(written, model.explain.recommend(all_users=True, seen=True))
     assert list(model.explain.recommend("u3", 12, seen=True)["rank"]) == list(range(1, 13))
     with pytest.raises(SystemExit, match="2"):
-        main(["explain", path, "recommend"])
+        main(["explain", path, "recommend", "--user", "u3", "--all-users"])
     assert "--user or --all-users" in capsys.readouterr().err
-    for wrong in ({}, {"user": "u3", "all_users": True}):
-        with pytest.raises(druthers.InputError, match="one user, or --all-users"):
+    for wrong, said in (
+        ({"user": "u3", "all_users": True}, "not both"),
+        ({"order": "likeing"}, "no order 'likeing'"),
+        ({"candidates": ["item1", "iten2"]}, "no item 'iten2'"),
+    ):
+        with pytest.raises(druthers.InputError, match=said):
             model.explain.recommend(**wrong)
+    (wanted := tmp_path / "stock.csv").write_text("Item\nitem1\nitem4\n")
+    with pytest.raises(SystemExit, match="0"):
+        options = ["--user", "nobody", "--candidates", str(wanted), "--order", "liking"]
+        main(["explain", path, "recommend", *options, "--format", "csv"])
+    said, board = capsys.readouterr(), model.ranking(scale="utility")["item"]
+    assert "population's list" in said.err
+    assert [*pd.read_csv(io.StringIO(said.out))["item"]] == [*board[board.isin(["item1", "item4"])]]
     model.save(path, with_answers=False, overwrite=True)
     with pytest.raises(druthers.InputError, match="saved without its answers"):
         druthers.load(path).explain.recommend(all_users=True)

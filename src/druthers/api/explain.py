@@ -10,7 +10,7 @@ from druthers.analysis.insight import offers, raters
 from druthers.analysis.insight.order import OrderPosterior
 from druthers.analysis.insight.sample_size import NeededGrowth, needed_growth
 from druthers.analysis.insight.tastes import divisiveness
-from druthers.api import part_worths, support
+from druthers.api import part_worths, recommend, support
 from druthers.api.boards import Board, Boards, Context
 from druthers.api.checking import Checks
 from druthers.api.contexts import ContextAnalyses
@@ -21,7 +21,7 @@ from druthers.api.item_analyses import descending
 from druthers.api.line_ups import LineUpAnalyses
 from druthers.api.market import MarketAnalyses, scenario_shares
 from druthers.api.part_worths import PartWorthAnalyses
-from druthers.api.rank import LEVEL, recommend
+from druthers.api.rank import LEVEL
 from druthers.api.segments import SegmentAnalyses
 from druthers.api.study import PeopleTable
 from druthers.core.arguments import whole_number
@@ -30,6 +30,7 @@ from druthers.core.errors import InputError
 from druthers.core.situations import columns_of
 from druthers.core.wording import counted
 from druthers.data import Source
+from druthers.storage.record import Record
 
 _MET_BY_DEFAULT, _MOST_MET = 10, 1000  # items, head to head
 _ITEMS_AT_AN_END = 3
@@ -53,6 +54,12 @@ class Explanation(
     A table that the answers cannot support comes with a warning, unless the caller is `quiet`
     because it reads the doubts itself.
     """
+
+    def __init__(
+        self, record: Record, quiet: bool = False, uptake: recommend.KeptUptake | None = None
+    ) -> None:
+        super().__init__(record, quiet)
+        self._uptake = uptake or recommend.KeptUptake()
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         """For pickle and copy. What was cached is computed again when it is wanted."""
@@ -133,15 +140,30 @@ class Explanation(
         return pd.DataFrame({"axis": axis + 1, "share": share[axis], **ends_of})
 
     def recommend(
-        self, user: object = None, n: int = 5, *, all_users: bool = False, seen: bool = False
+        self,
+        user: object = None,
+        n: int = 5,
+        *,
+        all_users: bool = False,
+        seen: bool = False,
+        candidates: recommend.Candidates | None = None,
+        order: str = "choice",
     ) -> pd.DataFrame:
         """`item,score,score_low,score_high,rank`: the best `n` items that `user` was not shown.
 
-        `all_users` gives everyone's, in the order of expected utility: `user,item,utility,rank`.
-        With `seen`, the items in a person's answers are offered too.
+        Where people chose their own items, the best are those that a person is likeliest to take
+        up and then like. Elsewhere, or with the `order` "liking", they follow expected utility.
+        An unknown or missing user gets the population's list. `all_users` gives everyone's, as
+        `user,item,utility,rank`. With `seen`, the items in a person's answers are offered too.
+        `candidates` are labels, or a table of `item` in which a row with a `user` is theirs alone.
         """
         self._of_items("recommend", "part-worths --user LABEL")
-        return recommend(self._boards, user, n, all_users, seen)
+        if all_users and user is not None:
+            raise InputError("Ask for one user or for all users, not both.")
+        request = recommend.Request(n, seen, order, candidates)
+        if all_users:
+            return recommend.for_all(self._boards, self._uptake, request)
+        return recommend.for_one(self._boards, self._uptake, user, request)
 
     def shares(
         self,

@@ -23,7 +23,7 @@ from druthers.data.formats import rereadable
 from druthers.data.inputs import FeatureTable
 from druthers.data.labels import place_of
 from druthers.data.later_files import reopened
-from druthers.data.layouts import chances, two_sides
+from druthers.data.layouts import chances, clicks, two_sides
 from druthers.data.layouts.wide import by_place
 from druthers.data.merge import aligned, appended, next_place, with_unranked
 from druthers.data.options import DEFAULTS, OF_ATTRIBUTES, ReadKeywords, ReadOptions
@@ -235,5 +235,13 @@ def has_nameless(answers: Answers) -> bool:
 
 
 def needs_all_answers(reading: Reading) -> bool:
-    """People with no names are told from earlier ones by everyone's answers together."""
-    return reading.has_numbered_people or bool(is_anonymous(reading.answers.users).any())
+    """People with no names are told from earlier ones by everyone's answers together.
+
+    A click is set against everyone's items.
+    """
+    is_of_clicks = reading.layout == clicks.LAYOUT.name
+    return (
+        is_of_clicks
+        or reading.has_numbered_people
+        or bool(is_anonymous(reading.answers.users).any())
+    )

@@ -4,6 +4,7 @@ Whatever ranking and predicting do not need is imported by the method that does,
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import copy
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from druthers.api.explain import Explanation
+    from druthers.api.recommend import KeptUptake
 
 
 class Model:
@@ -100,7 +102,13 @@ class Model:
         from druthers.api.explain import Explanation
 
         self._record.require_answers("explain anything")
-        return Explanation(self._record)
+        return Explanation(self._record, uptake=self._uptake)
+
+    @cached_property
+    def _uptake(self) -> "KeptUptake":
+        from druthers.api.recommend import KeptUptake
+
+        return KeptUptake()
 
     @cached_property
     def _boards(self) -> Boards:
@@ -369,7 +377,10 @@ class Model:
             Contents.of(text, picture, vector, text_model, picture_model, threads, earlier),
             repeats,
         )
-        return Model(record, self._lineage.after_update())
+        later = Model(record, self._lineage.after_update())
+        if "_uptake" in vars(self) and not refit:
+            later._uptake = copy(self._uptake)
+        return later
 
     def without(self, users: Iterable[object], *, threads: int | None = None) -> "Model":
         """A new model, fitted as this one was, but without these people and their answers."""
@@ -434,6 +445,7 @@ class Model:
         *,
         recommend: int | None = None,
         seen: bool = False,
+        order: str = "choice",
         level: float = 0.9,
         scale: str = "score",
         anchor: object = None,
@@ -451,9 +463,11 @@ class Model:
         """
         from druthers.api.results import Wanted, write_results
 
-        wanted = Wanted(recommend, seen, level, scale, anchor)
+        wanted = Wanted(recommend, seen, order, level, scale, anchor)
         target = Path(folder).expanduser()
-        write_results(self._record, target, wanted, workers, client, progress, overwrite)
+        write_results(
+            self._record, self._uptake, target, wanted, workers, client, progress, overwrite
+        )
 
     def chart(self, name: str = "ranking") -> "Figure":
         """One of the report's charts, as a matplotlib figure; docs/report.md lists the names."""

@@ -5,12 +5,11 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import pandas as pd
 
-from druthers.analysis.insight.favourites import favourites
 from druthers.analysis.insight.ranking import personal_rankings, population_ranking, ratio_columns
 from druthers.analysis.insight.scales import SCALES
 from druthers.api.boards import MOST_ROWS, Boards, Context
 from druthers.core import limits
-from druthers.core.arguments import one_of, whole_number
+from druthers.core.arguments import one_of
 from druthers.core.arrays import tally
 from druthers.core.errors import InputError
 from druthers.data import labels
@@ -144,25 +143,6 @@ def _rank_boards(
             if where.all_contexts:
                 table.insert(0, "context", name)
     return pd.concat(tables, ignore_index=True)
-
-
-def recommend(boards: Boards, user: object, n: int, all_users: bool, seen: bool) -> pd.DataFrame:
-    """The best active items: one person's by score, or everyone's by utility."""
-    record, n = boards.record, whole_number("n", n, 1)
-    if all_users == (user is not None):
-        raise InputError("recommend needs one user, or --all-users (in Python, all_users=True).")
-    answers, board = record.answers, boards.overall
-    if not all_users:
-        own = rank(record, user, boards=boards)
-        own = own[own["item"].isin(answers.items[board.field]) & (seen | (own["answers"] == 0))]
-        columns = ["item", "score", "score_low", "score_high", "rank"]
-        return own[columns].head(n).reset_index(drop=True)
-    record.require_people()
-    rows = len(answers.users) * min(n, len(board.field))
-    limits.check(rows, limits.ROWS, "rows", "The recommendations", "Ask for fewer for each person.")
-    best = favourites(board.whole, answers, board.field, n, seen)
-    named = {"user": answers.users[best.user], "item": answers.items[best.item]}
-    return pd.DataFrame({**named, "utility": best.utility, "rank": best.rank})
 
 
 def _check_profiles(profiles: int, rankings: int) -> None:

@@ -10,8 +10,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from druthers.analysis.insight.favourites import Offer
 from druthers.analysis.insight.scales import SCALES
-from druthers.api import rank
+from druthers.api import rank, recommend
 from druthers.api.boards import Boards
 from druthers.core.arguments import one_of, optional_count
 from druthers.core.errors import InputError
@@ -30,6 +31,7 @@ _ROWS_AT_ONCE = 200_000
 class Wanted:
     recommend: int | None
     seen: bool
+    order: str
     level: float
     scale: str
     anchor: object
@@ -37,14 +39,16 @@ class Wanted:
     def __post_init__(self) -> None:
         one_of(SCALES, self.scale, "scale", "scales")
         if optional_count("recommend", self.recommend) is None:
-            if self.seen:
-                raise InputError("--seen goes with --recommend N (in Python, recommend=).")
+            if self.seen or self.order != recommend.ORDERS[0]:
+                raise InputError(
+                    "--seen and --order go with --recommend N (in Python, recommend=)."
+                )
         elif (self.level, self.scale, self.anchor) != (rank.LEVEL, "score", None):
             raise InputError("Recommendations have no level, scale or anchor. Leave those out.")
 
-    def table(self, record: Record) -> pd.DataFrame:
-        if self.recommend is not None:
-            return rank.recommend(Boards(record), None, self.recommend, True, self.seen)
+    def table(self, record: Record, offer: Offer | None) -> pd.DataFrame:
+        if offer is not None:
+            return recommend.lists(record.fit.posterior, record.answers, offer)
         return rank.rank(record, None, True, self.level, self.scale, self.anchor)
 
 
@@ -53,6 +57,7 @@ class _Job:
     """All that a part's results need, besides the part."""
 
     wanted: Wanted
+    offer: Offer | None  # if it is recommendations that are wanted
     shared: Arrays
     settings: Settings
     folder: Path
@@ -64,7 +69,7 @@ class _Job:
             own = part.take(begin, min(begin + step, people))
             fit, answers = Fit(own.posterior(self.shared), 0.0, True, 0), own.answers
             record = Record(fit, self.settings, answers, answers.per_item(), None, None, ())
-            yield self.wanted.table(record)
+            yield self.wanted.table(record, self.offer)
 
 
 def _write(tables: Iterator[pd.DataFrame], folder: Path, number: int) -> None:
@@ -91,6 +96,7 @@ def _write_part(numbered: tuple[int, Parts], job: _Job) -> Exception | None:
 
 def write_results(
     record: Record,
+    uptake: recommend.KeptUptake,
     folder: Path,
     wanted: Wanted,
     workers: int | None,
@@ -103,6 +109,10 @@ def write_results(
     posterior, workers = record.fit.posterior, optional_count("workers", workers)
     if record.answers.profiles is not None and wanted.recommend:
         raise InputError("A conjoint study has no items to recommend. Use explain's respondents.")
+    offer = None
+    if wanted.recommend:
+        request = recommend.Request(wanted.recommend, wanted.seen, wanted.order)
+        offer = request.offer(Boards(record), uptake)
     if not isinstance(posterior, PersonalPosterior):
         if workers is not None or client is not None:
             raise InputError(
@@ -111,11 +121,14 @@ def write_results(
                 "are not fitted one by one. Leave out the workers."
             )
         with new_folder(folder, replaces) as draft:
-            _write(iter([wanted.table(record)]), draft, 0)
+            _write(iter([wanted.table(record, offer)]), draft, 0)
         return
     with new_folder(folder, replaces) as draft:
         parted = PartedPosterior.of(record.answers, posterior)
-        job, parts = _Job(wanted, parted.shared, record.settings, draft), parted.answers.parts
+        job, parts = (
+            _Job(wanted, offer, parted.shared, record.settings, draft),
+            parted.answers.parts,
+        )
         next(job.tables(parts.read(0).take(0, 1)))  # a wrong option shows before any worker starts
         with connected(workers, client) as cluster:
             parts, count = cluster.reaching(parts) if cluster else parts, len(parts.packed)

@@ -16,6 +16,7 @@ from druthers.core.posterior import Posterior
 from druthers.core.problem import Problem
 from druthers.core.wording import counted
 from druthers.data.anonymous import with_anonymous_apart
+from druthers.data.clicked import with_passed_over
 from druthers.data.inputs import Inputs
 from druthers.data.sides import first_side_share
 from druthers.data.situations import check_situated
@@ -54,6 +55,8 @@ def fitted(
     if notes:
         answers = answers.with_mean_weight_of_one()
         inputs = replace(inputs, answers=answers, notes=(*inputs.notes, *notes))
+    answers = with_passed_over(answers)  # an update's new items are to be among them too
+    inputs = replace(inputs, answers=answers)
     method, watch = METHODS[settings.method], _Watch(progress)
     check_structure(inputs, settings.method)
     if answers.is_anchored:

@@ -98,6 +98,7 @@ _CALLS = _OF_BOARDS | {
     Topic.AXES: _Call({"-n": "count"}),
     Topic.RECOMMEND: _Call(
         {"--user": "user", "--all-users": "all_users", "--seen": "seen", "-n": "n"}
+        | {"--candidates": "candidates", "--order": "order"}
     ),
     Topic.SEGMENTS: _Call({"-n": "n", "--feature": "features", "--user-features": "user_features"}),
     Topic.SEGMENT_RANKINGS: _Call({"-n": "n", "--scale": "scale"}),
@@ -183,6 +184,11 @@ def run(
     seen: Annotated[
         bool, typer.Option("--seen", help="recommend: offer the items in their answers too.")
     ] = False,
+    candidates: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="recommend: only these, under item, and perhaps user."),
+    ] = None,
+    order: options.OrderOption = None,
     feature: Annotated[
         list[str] | None,
         typer.Option(
@@ -292,11 +298,12 @@ def run(
     flags["--runners-up"] = runners_up
     switches = {"--all-users": all_users or None, "--zero-centred": zero_centred or None}
     switches |= {"--seen": seen or None}
+    offer = {"--candidates": candidates, "--order": order and order.lower()}
     boards = {"--context": context or None, "--since": since, "--reference": reference}
     scales = {"--scale": scale and scale.lower(), "--anchor": anchor}
     call = _CALLS.get(topic, _Call({}))
     keywords = _keywords(
-        topic, call, {**flags, **crowd, **market, **lists, **switches, **boards, **scales}
+        topic, call, {**flags, **crowd, **market, **lists, **switches, **boards, **scales, **offer}
     )
     if without_flagged is not None:
         if topic is not Topic.RATERS:
@@ -324,8 +331,10 @@ def run(
         tell_evidence({repr(keywords["feature"]): table["log_bayes_factor"].iloc[0]})
         return
     _show(table, form)
+    if topic is Topic.RECOMMEND and user is not None and user.strip() not in fitted.users:
+        tell(f"The model has no user {user!r}, so this is the population's list.", "Note")
     if table.empty:
-        seen_all = f"{'Everyone' if all_users else 'This person'} has been shown every item."
+        seen_all = f"{'Everyone' if all_users else 'This person'} has seen all that is on offer."
         why = {Topic.RECOMMEND: seen_all, Topic.CYCLES: "The answers show no credible circle."}
         tell(why.get(topic, "People share no axis of taste."), "Note")
 
@@ -358,8 +367,8 @@ def _keywords(topic: Topic, call: _Call, flags: dict[str, Any]) -> dict[str, Any
         raise typer.BadParameter(f"{topic} does not take {' or '.join(unused)}.")
     if missing := [option for option in call.required if option not in given]:
         raise typer.BadParameter(f"{topic} needs {' and '.join(missing)}.")
-    if topic is Topic.RECOMMEND and ("--user" in given) == ("--all-users" in given):
-        raise typer.BadParameter("recommend needs --user or --all-users, and not both.")
+    if topic is Topic.RECOMMEND and given.keys() >= {"--user", "--all-users"}:
+        raise typer.BadParameter("recommend takes --user or --all-users, and not both.")
     if topic is Topic.SHARES and not given.keys() & {"--item", "--scenario"}:
         raise typer.BadParameter("shares needs --item, or for a conjoint study --scenario.")
     return {call.keywords[option]: value for option, value in given.items()}

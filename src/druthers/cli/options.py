@@ -41,6 +41,10 @@ SeedOption = Annotated[int, typer.Option(metavar="N", help="Fixes every random d
 LevelOption = Annotated[
     float, typer.Option(metavar="P", help="The chance that an interval holds the truth.")
 ]
+OrderOption = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="Of recommendations: choice, or liking for utility alone."),
+]
 WorkersOption = Annotated[
     int | None, typer.Option(metavar="N", help="Run on this many local Dask workers.")
 ]

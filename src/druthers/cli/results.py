@@ -27,6 +27,7 @@ def run(
     seen: Annotated[
         bool, typer.Option("--seen", help="Recommend the items in their answers too.")
     ] = False,
+    order: options.OrderOption = None,
     level: options.LevelOption = 0.9,
     scale: Annotated[
         str, typer.Option(metavar="NAME", help="score, utility, elo or jod.")
@@ -43,6 +44,7 @@ def run(
             out,
             recommend=recommend,
             seen=seen,
+            order=(order or "choice").lower(),
             level=level,
             scale=scale.lower(),
             anchor=anchor,

@@ -1,5 +1,6 @@
 """Anchored MaxDiff. A method fits the anchor as one more item, which nothing after it sees."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -130,6 +131,9 @@ class AnchoredPosterior(Posterior):
 
     def utilities_of(self, users: Integers, items: Integers) -> tuple[Floats, Floats]:
         return self.anchored.utilities_of(users, items + 1)
+
+    def means(self, users: Integers, step: int) -> Iterator[Floats]:
+        return (own[:, 1:] for own in self.anchored.means(users, step))
 
     def factored(self, user: int) -> tuple[Floats, Floats]:
         mean, root = self.anchored.factored(user)

@@ -148,6 +148,9 @@ class Verdict(IntEnum):
     NONE = 3
 
 
+#: `Sets.scale` of a person's clicks. These are rated 1, above a sample of other items at 0.
+CLICKS = 2
+
 #: Each optional array of `Sets`, and the array that it is as long as.
 _OPTIONAL_OF_SETS = {
     **dict.fromkeys(("verdict", "scale", "place"), "user"),
@@ -217,16 +220,16 @@ class Sets:
 
     def take(self, chosen: Integers | Flags) -> Self:
         questions = np.arange(len(self))[chosen]
-        return self._of(questions, spans(self.start, questions), np.diff(self.start)[questions])
+        return self.of(questions, spans(self.start, questions), np.diff(self.start)[questions])
 
     def keeping(self, shown: Flags) -> Self:
         """Some of the items of each question, with its groups numbered afresh."""
         sizes = np.bincount(owners(self.start)[shown], minlength=len(self))
-        kept = self._of(np.flatnonzero(sizes), np.flatnonzero(shown), sizes[sizes > 0])
+        kept = self.of(np.flatnonzero(sizes), np.flatnonzero(shown), sizes[sizes > 0])
         steps = np.cumsum(np.diff(kept.group, prepend=0) != 0, dtype=np.int32)
         return replace(kept, group=steps - steps[kept.start[:-1]].repeat(np.diff(kept.start)))
 
-    def _of(self, questions: Integers, shown: Integers, sizes: Integers) -> Self:
+    def of(self, questions: Integers, shown: Integers, sizes: Integers) -> Self:
         places = {"user": questions, "item": shown}
         optional = {
             name: column[places[key]] if (column := getattr(self, name)).size else column
@@ -257,8 +260,18 @@ class Sets:
         return np.asarray(np.resize(self.scale, len(self)) != 0)
 
     def answers(self) -> Integers:
-        """How many answers each stands for: one, or one for each rating."""
-        return np.where(self.are_ratings(), np.diff(self.start), 1)
+        """How many answers each stands for: one, or one for each rating or click."""
+        sizes = np.diff(self.start)
+        if self.are_clicks().any():
+            sizes = np.add.reduceat(~self.passed_over(), self.start[:-1], dtype=np.int64)
+        return np.where(self.are_ratings(), sizes, 1)
+
+    def are_clicks(self) -> Flags:
+        return np.asarray(np.resize(self.scale, len(self)) == CLICKS)
+
+    def passed_over(self) -> Flags:
+        """Which of `item` are there only to stand below someone's clicks."""
+        return np.asarray(self.are_clicks().repeat(np.diff(self.start)) & (self.group > 0))
 
     def stored(self) -> dict[str, np.ndarray]:
         """The arrays for a model file, which leaves out those that are optional and empty."""
@@ -358,7 +371,7 @@ class Answers:
     def appearances(self) -> Appearances:
         pairs, sets, columns = self.pairs, self.sets, len(self.circumstances)
         of_pairs, sizes = pairs.situation.reshape(len(pairs), columns), np.diff(sets.start)
-        count = np.concatenate([pairs.count, pairs.count, np.ones_like(sets.item)])
+        count = np.concatenate([pairs.count, pairs.count, np.int32(1) * ~sets.passed_over()])
         return Appearances(
             np.concatenate([pairs.user, pairs.user, sets.user.repeat(sizes)]),
             np.concatenate([pairs.a, pairs.b, sets.item]),
@@ -381,7 +394,7 @@ class Answers:
         """How many answers each item was part of."""
         pairs, sets, size = self.pairs, self.sets, len(self.items)
         shown = tally(pairs.a, pairs.count, size) + tally(pairs.b, pairs.count, size)
-        return shown + np.bincount(sets.item, minlength=size)
+        return shown + np.bincount(sets.item[~sets.passed_over()], minlength=size)
 
     def set_sizes(self) -> Integers:
         """For each number of items, how often one was picked as the best from so many."""

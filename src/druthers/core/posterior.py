@@ -1,7 +1,7 @@
 """What every method returns. Results are written against this and never ask which method ran."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, fields, replace
 from types import MappingProxyType
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar
@@ -307,6 +307,16 @@ class Posterior(ABC):
         """The `utilities` of each of the ascending known `users`, along a first axis."""
         means, covariances = zip(*(self.utilities(at, items) for at in users.tolist()), strict=True)
         return np.array(means), np.array(covariances)
+
+    def means(self, users: Integers, step: int) -> Iterator[Floats]:
+        """New arrays (at most `step` users, items) of utilities, each line up to a constant."""
+        if self.population.is_unanimous:
+            for begin in range(0, len(users), step):
+                yield np.tile(self.population.mean, (min(step, len(users) - begin), 1))
+            return
+        items = np.arange(self.items)
+        for user in users:
+            yield self.differences(np.full_like(items, user), items, np.zeros_like(items))[0][None]
 
     def factored(self, user: int) -> tuple[Floats, Floats]:
         """One person's mean for all items, and a root (items, k) of its covariance.

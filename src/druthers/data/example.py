@@ -9,6 +9,7 @@ from druthers.core.notices import Code, Notice
 from druthers.core.wording import quoted
 from druthers.data import teams
 from druthers.data.indexing import Part
+from druthers.data.layouts import clicks
 from druthers.data.reading import Reading
 from druthers.data.table import Table, combinations
 
@@ -57,6 +58,10 @@ def _of_pairs(part: Part) -> Notice:
 
 
 def _of_sets(part: Part) -> Notice:
+    if part.layout is clicks.LAYOUT:
+        row = part.table.take(np.array([0]))
+        said = f"{_named(part, row, 'user')} chose {_named(part, row)} over the items not listed"
+        return _notice(row, said, True)
     question = _first_decided(part.table)
     if question is None:
         row = part.table.take(np.array([0]))

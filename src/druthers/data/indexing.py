@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 
 from druthers.core import limits
-from druthers.core.answers import Anchoring, Answers, Pairs, Sets
+from druthers.core.answers import CLICKS, Anchoring, Answers, Pairs, Sets
 from druthers.core.arrays import Flags, Floats, Integers, starts
 from druthers.core.profiles import Profiles
 from druthers.core.wording import counted_rows, quoted
 from druthers.data import situations, teams
-from druthers.data.layouts import ratings
+from druthers.data.clicked import with_passed_over
+from druthers.data.layouts import clicks, ratings
 from druthers.data.layouts.common import Layout
 from druthers.data.options import ReadOptions
 from druthers.data.rated import scale_of, with_idle_ratings_apart
@@ -73,7 +74,8 @@ def index(parts: Sequence[Part], options: ReadOptions, notes: list[str]) -> Answ
         Answers.of(users, items, pairs, sets, weight, covariate_names)
     )
     anchoring = Anchoring.joined([answers.anchoring, *(_direct(own, answers) for own in direct)])
-    return replace(answers, circumstances=circumstances, anchoring=anchoring)
+    answers = replace(answers, circumstances=circumstances, anchoring=anchoring)
+    return answers if options.adds_levels else with_passed_over(answers)
 
 
 def _of_those_who_chose(
@@ -147,6 +149,8 @@ def _questions(part: Part, options: ReadOptions, notes: list[str]) -> Table:
     is_rated = _holds_ratings(part.layout) and not table.has("count")
     if is_rated:
         scale = scale_of(table.optional("question"))
+        if part.layout is clicks.LAYOUT:
+            scale[:] = CLICKS
         table = table.with_numbers(scale=scale, times_rated=np.ones(len(table), np.int32))
     is_new = is_first | (np.diff(item, prepend=-1) != 0)
     if not is_new.all():
@@ -171,7 +175,8 @@ def _questions(part: Part, options: ReadOptions, notes: list[str]) -> Table:
             np.add.reduceat(~teammate, start[:-1], dtype=int) != 2, size
         )  # a draw
     silent = int((says_nothing & is_first).sum())
-    if silent and not (is_rated and options.adds_levels):  # which join the earlier ratings
+    # Later ratings join the earlier ones, and clicks stand above the items passed over.
+    if silent and not (is_rated and options.adds_levels) and part.layout is not clicks.LAYOUT:
         rows = counted_rows(table.rows[says_nothing], "of the table")
         questions = f"{silent:,} question{'s' * (silent != 1)}"
         notes.append(f"Left out {questions} with no item put above another, in {rows}.")
@@ -196,8 +201,8 @@ def _within_situations(table: Table, question: Integers) -> Integers:
 
 
 def _holds_ratings(layout: Layout) -> bool:
-    """In a long table, or in a form's grid."""
-    return layout.name.startswith(ratings.LAYOUT.name)
+    """In a long table, or in a form's grid; or clicks."""
+    return layout.name.startswith((ratings.LAYOUT.name, clicks.LAYOUT.name))
 
 
 def _average_repeats(table: Table, layout: Layout, is_new: Flags, notes: list[str]) -> Table:
@@ -210,8 +215,12 @@ def _average_repeats(table: Table, layout: Layout, is_new: Flags, notes: list[st
                 "each of a person's questions its own value, named with --column question=NAME."
             ),
         )
-    rows = counted_rows(table.rows[~is_new], "rating an item again")
-    notes.append(f"Averaged {rows} with that person's earlier rating.")
+    if layout is clicks.LAYOUT:
+        rows = counted_rows(table.rows[~is_new], "naming a person's item again")
+        notes.append(f"Left out {rows}: each item counts once.")
+    else:
+        rows = counted_rows(table.rows[~is_new], "rating an item again")
+        notes.append(f"Averaged {rows} with that person's earlier rating.")
     place = np.cumsum(is_new) - 1
     times = np.bincount(place).astype(np.int32)
     mean = np.bincount(place, table.numbers["level"]) / times

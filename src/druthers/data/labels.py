@@ -59,7 +59,7 @@ def _as_labels(distinct: pd.Index) -> pd.Index:
         return distinct.astype(str)
     if pd.api.types.is_integer_dtype(distinct.dtype):
         return _as_index(pa.array(distinct).cast(pa.string()))
-    return pd.Index(list(map(_label, distinct.tolist())), dtype=str)
+    return pd.Index(list(map(label, distinct.tolist())), dtype=str)
 
 
 def _factorize_arrow(cells: Any) -> tuple[np.ndarray, pd.Index]:
@@ -77,7 +77,7 @@ def _as_index(texts: Any) -> pd.Index:
     return index
 
 
-def _label(value: object) -> str:
+def label(value: object) -> str:
     if isinstance(value, _FLOATS) and float(value).is_integer():
         return str(int(value))
     return unicodedata.normalize("NFC", str(value).strip())
@@ -103,14 +103,14 @@ def _spelling_key(text: str) -> str:
 
 def heading(name: object) -> str:
     """A column's name as it is matched."""
-    return _label(name).casefold()
+    return label(name).casefold()
 
 
 def value_key(value: object) -> str:
     """A coded answer as it is matched: in any letter case, and with 1, +1 and 1,0 alike."""
     text = heading(value).replace("\u2212", "-")
     if re.fullmatch(r"[+-]?[0-9]{1,15}(?:[.,][0-9]{1,2}|\.[0-9]+)?(?:e[+-]0[0-9])?", text):
-        return _label(float(text.replace(",", ".")))
+        return label(float(text.replace(",", ".")))
     return text
 
 

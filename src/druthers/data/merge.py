@@ -14,6 +14,7 @@ from druthers.core.errors import InputError
 from druthers.core.profiles import Profiles
 from druthers.core.wording import some, suggestion
 from druthers.data import situations
+from druthers.data.clicked import clickers, with_passed_over, without_passed_over
 from druthers.data.rated import with_sets_joined
 
 
@@ -44,7 +45,10 @@ def appended(old: Answers, new: Answers, repeats: bool = False) -> Answers:
         shift = next_place(old) - places.min()
         new = replace(new, pairs=replace(new.pairs, place=new.pairs.place + shift))
         new = replace(new, sets=replace(new.sets, place=new.sets.place + shift))
-    return with_sets_joined(replace(with_pairs(old, new.pairs), anchoring=direct), new, repeats)
+    old = replace(with_pairs(old, new.pairs), anchoring=direct)
+    if not len(users := clickers(new)):
+        return with_sets_joined(old, new, repeats)
+    return with_passed_over(with_sets_joined(without_passed_over(old, users), new, repeats), users)
 
 
 def aligned(

@@ -73,6 +73,8 @@ class Sample:
             raise NotSeparableError("a sample of its rows holds no answer")
         if any(part.direct is not None or "verdict" in part.table.numbers for part in parts):
             raise NotSeparableError("it has anchoring answers")
+        if parts[0].layout is layouts.clicks.LAYOUT:
+            raise NotSeparableError("a click is set against the items of all its files")
         if any(role in part.table.derived for part in parts for role in _ITEMS):
             raise NotSeparableError("its layout works out the items from the whole table")
         return cls(stacked(table, [table]), _result(parts), notes)

@@ -1,5 +1,6 @@
 """The posterior where answers had situations or teams: people's own, moved by the field."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
@@ -104,6 +105,9 @@ class Situated(Posterior):
         shift, variance = (own[items] for own in self._shift)
         more = shift[:, 1:] @ shift[:, 1:].T + (items[:, None] == items) * variance
         return mean + shift[:, 0], covariance + more
+
+    def means(self, users: Integers, step: int) -> Iterator[Floats]:
+        return (own + self._shift[0][:, 0] for own in self._steady.means(users, step))
 
     def factored(self, user: int) -> tuple[Floats, Floats]:
         if not self._steady.has_tastes:

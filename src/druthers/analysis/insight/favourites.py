@@ -1,19 +1,18 @@
-"""Everyone's best items by expected utility, found for a few people at a time."""
+"""People's best items, found for a few people at a time."""
 
 from collections.abc import Iterable, Iterator
-from itertools import pairwise
-from typing import NamedTuple, Protocol, runtime_checkable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from druthers.core.answers import Answers
-from druthers.core.arrays import Flags, Floats, Integers, owners
-from druthers.core.posterior import Posterior
+from druthers.analysis.insight.uptake import Uptake
+from druthers.core.arrays import NOTHING, Flags, Floats, Integers, owners
 
-_CELLS = 2**17  # people times items at once, which stay in the cache
-_RUN = 50_000  # answers and results, handled at once
+_HELD = 50_000  # contenders, before they are sorted
 _GROUPS = 256  # of items, at least; their maxima bound a person's best from below
 _DIGITS = 10  # as in a ranking: numbers that agree this far are level
+_LOGITS_IN_A_PROBIT = 1.7
 
 
 class Favourites(NamedTuple):
@@ -22,92 +21,102 @@ class Favourites(NamedTuple):
     user: Integers
     item: Integers
     utility: Floats  # above that person's average item
-    rank: Integers  # among all the items of the field, from 1
+    rank: Integers  # among the items on offer, seen ones too, from 1
 
 
-@runtime_checkable
-class _GivesMeans(Protocol):
-    """A posterior that can give expected utilities without their variances."""
+@dataclass(frozen=True)
+class Offer:
+    """`n` of the ascending `items` for each person; level ones go in their own order."""
 
-    def means(self, users: Integers, step: int) -> Iterator[Floats]: ...
+    field: Integers  # the items whose average is a utility of zero
+    items: Integers
+    n: int
+    with_seen: bool
+    uptake: Uptake | None  # without it, the order is by utility
 
+    def to(self, means: Iterable[Floats], met: Any) -> Favourites:
+        """`means` are blocks of people's utilities, to be centred in place. `met` has all lines."""
+        if not len(self.items):
+            return Favourites(self.items, self.items, NOTHING, self.items)
+        best = _best(self._blocks(means, met), min(self.n, len(self.items)))
+        return best._replace(item=self.items[best.item])
 
-def favourites(
-    posterior: Posterior, answers: Answers, field: Integers, n: int, with_seen: bool
-) -> Favourites:
-    """Each person's best `n` of the ascending items `field`; level items go in their own order."""
-    n, place, parts = min(n, len(field)), np.full(posterior.items, -1), []
-    place[field] = np.arange(len(field))
-    work = len(answers.pairs) + len(answers.sets.item) + n * len(answers.users)
-    for begin, end in pairwise(answers.user_edges(1 + work // _RUN)):
-        users = np.arange(begin, end)
-        blocks = _means(posterior, users, max(1, _CELLS // posterior.items))
-        if len(field) < posterior.items:
-            blocks = (means.take(field, axis=1) for means in blocks)
-        seen = np.empty(0, np.int64) if with_seen else _seen(answers.of_users(users), place)
-        for best in _best(blocks, seen, n):
-            parts.append(best._replace(user=users[best.user], item=field[best.item]))
-    return Favourites._make(map(np.concatenate, zip(*parts, strict=True)))
-
-
-def _means(posterior: Posterior, users: Integers, step: int) -> Iterator[Floats]:
-    """(at most `step` users, items) in turn, each line up to a constant."""
-    if isinstance(posterior, _GivesMeans):
-        yield from posterior.means(users, step)
-    elif posterior.population.is_unanimous:
-        for begin in range(0, len(users), step):
-            yield np.tile(posterior.population.mean, (min(step, len(users) - begin), 1))
-    else:
-        items = np.arange(posterior.items)
-        first = np.zeros_like(items)
-        for user in users:
-            yield posterior.differences(first + user, items, first)[0][None]
+    def _blocks(
+        self, blocks: Iterable[Floats], met: Any
+    ) -> Iterator[tuple[Floats, Floats, Integers]]:
+        """Merits and utilities (people, offered), and which of those cells were seen."""
+        begin, place = 0, np.full(met.shape[1], -1)
+        place[self.items] = np.arange(len(self.items))
+        for means in blocks:
+            own = met if len(means) == met.shape[0] else met[begin : begin + len(means)]
+            begin += len(means)
+            means -= _among(means, self.field).mean(axis=1, keepdims=True)
+            utility = _among(means, self.items)
+            merit = _among(_merits(means, own, self.uptake), self.items) if self.uptake else utility
+            column = place[own.indices]
+            seen = (owners(own.indptr) * len(self.items) + column)[column >= 0]
+            yield merit, utility, seen[:0] if self.with_seen else seen
 
 
-def _seen(answers: Answers, place: Integers) -> Integers:
-    """The cells of (users, field) that were in an answer, each once."""
-    pairs, sets = answers.pairs, answers.sets
-    user = np.concatenate([pairs.user, pairs.user, sets.user[owners(sets.start)]], dtype=np.int64)
-    item = place[np.concatenate([pairs.a, pairs.b, sets.item])]
-    cells = np.sort((user * (place.max() + 1) + item)[item >= 0])
-    return np.asarray(cells[np.diff(cells, prepend=-1) > 0])
+def _among(lines: Floats, items: Integers) -> Floats:
+    return lines if len(items) == lines.shape[1] else lines.take(items, axis=1)
 
 
-def _best(blocks: Iterable[Floats], seen: Integers, n: int) -> Iterator[Favourites]:
-    """Outside the ascending cells `seen`, which count on through the blocks and are overwritten."""
-    before, found, held = 0, [], 0
-    for means in blocks:
-        own = seen[slice(*seen.searchsorted([before, before + means.size]))] - before
-        cells, utility, is_open = _contenders(means, own, n)
-        found.append((*np.divmod(cells + before, means.shape[1]), utility, is_open))
-        before, held = before + means.size, held + len(cells)
-        if held > _RUN:  # any number of items may be level with a person's nth
-            yield _first(n, *map(np.concatenate, zip(*found, strict=True)))
+def _merits(means: Floats, met: Any, uptake: Uptake) -> Floats:
+    """The log of the chance of taking an item up, and then liking it more than one's usual item."""
+    if uptake.is_of_clicks:
+        return np.log(uptake.of(met))
+    person, counts = owners(met.indptr), np.diff(met.indptr)
+    of_met, popularity = means[person, met.indices], uptake.popularity
+    moments = [np.bincount(person, of_met**k, len(means)) / np.maximum(counts, 1) for k in (1, 2)]
+    for power, moment in enumerate(moments, 1):  # with no items yet, the usual ones are everyone's
+        moment[counts == 0] = means[counts == 0, : len(popularity)] ** power @ popularity
+    usual, slope = moments[0], _LOGITS_IN_A_PROBIT / np.sqrt(1.0 + moments[1] - moments[0] ** 2)
+    against = (usual[:, None] - means).astype(np.float32)
+    against *= slope[:, None].astype(np.float32)
+    odds = np.exp(np.minimum(against, 50.0, out=against), out=against)
+    odds += 1.0
+    return np.asarray(np.log(np.divide(uptake.of(met), odds, out=odds), out=odds))
+
+
+def _best(blocks: Iterable[tuple[Floats, Floats, Integers]], n: int) -> Favourites:
+    """People are counted on through the blocks."""
+    found: list[tuple[np.ndarray, ...]] = []
+    before, held, done = 0, 0, []
+    for merit, utility, seen in blocks:
+        if held > _HELD:  # any number of items may be level with a person's nth
+            done.append(_first(n, *map(np.concatenate, zip(*found, strict=True))))
             found, held = [], 0
-    if found:
-        yield _first(n, *map(np.concatenate, zip(*found, strict=True)))
+        cells, is_open = _contenders(merit, seen, n)
+        person, item = np.divmod(cells, merit.shape[1])
+        found.append((before + person, item, merit.take(cells), utility.take(cells), is_open))
+        before, held = before + len(merit), held + len(cells)
+    done.append(_first(n, *map(np.concatenate, zip(*found, strict=True))))
+    return Favourites._make(map(np.concatenate, zip(*done, strict=True)))
 
 
-def _contenders(means: Floats, seen: Integers, n: int) -> tuple[Integers, Floats, Flags]:
-    """Cells that include each line's best `n` unseen, their utilities, and which are unseen.
+def _contenders(merit: Floats, seen: Integers, n: int) -> tuple[Integers, Flags]:
+    """Cells that include each line's best `n` unseen, and which of them are unseen.
 
     Those n reach the nth highest of any groups' maxima, and few others do. Two plain passes find
     them, which is quicker than selecting among all the items.
     """
-    (people, size), level, left_out = means.shape, means.mean(axis=1), means.take(seen)
-    means.put(seen, -np.inf)
+    (people, size), left_out = merit.shape, merit.take(seen)
+    merit.put(seen, -np.inf)
     groups = min(size, max(_GROUPS, 4 * n))
-    maxima = means[:, : size - size % groups].reshape(people, -1, groups).max(axis=1)
+    maxima = merit[:, : size - size % groups].reshape(people, -1, groups).max(axis=1)
     bound = np.partition(maxima, groups - n, axis=1)[:, groups - n] - 2 * 10.0**-_DIGITS
-    unseen = np.flatnonzero(means >= np.maximum(bound, np.finfo(float).min)[:, None])
+    unseen = np.flatnonzero(merit >= np.maximum(bound, np.finfo(merit.dtype).min)[:, None])
+    merit.put(seen, left_out)
     ahead = left_out >= bound[seen // size]  # never listed, but they count in the others' ranks
     cells = np.concatenate([unseen, seen[ahead]])
-    utility = np.concatenate([means.take(unseen), left_out[ahead]]) - level[cells // size]
-    return cells, utility, np.arange(len(cells)) < len(unseen)
+    return cells, np.arange(len(cells)) < len(unseen)
 
 
-def _first(n: int, user: Integers, item: Integers, utility: Floats, is_open: Flags) -> Favourites:
-    order = np.lexsort((item, -utility.round(_DIGITS), user))
+def _first(
+    n: int, user: Integers, item: Integers, merit: Floats, utility: Floats, is_open: Flags
+) -> Favourites:
+    order = np.lexsort((item, -merit.astype(np.float64).round(_DIGITS), user))
     rank = (_places(user[order]) + 1)[is_open[order]]
     order = order[is_open[order]]
     kept = _places(user[order]) < n

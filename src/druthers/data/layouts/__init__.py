@@ -10,6 +10,7 @@ from druthers.data.layouts import (
     arena,
     bws_tools,
     chances,
+    clicks,
     crowd_kit,
     evalica,
     hints,
@@ -68,7 +69,7 @@ def recognise(headings: Collection[str], options: ReadOptions) -> list[Layout]:
         [layout for layout in group if layout.fits(present, options)]
         for group in (PAIRS, _SETS, _ALONE)
     )
-    return pairs[:1] + sets or alone[:1]
+    return pairs[:1] + sets or alone[:1] or [clicks.LAYOUT] * clicks.is_all(present, options)
 
 
 def is_header(headings: Collection[str], options: ReadOptions) -> bool:
@@ -133,6 +134,7 @@ def not_recognised(table: Table, options: ReadOptions) -> InputError:
         nearest = two_sides.LAYOUT
     else:
         hint = _ROLES + wide.hint(rows, options)
+        hint += f" {clicks.HINT}" * clicks.LAYOUT.fits(table.headings, options)
     found = nearest.found(set(table.headings), options)
     missing = [names[0] for role, names in nearest.required.items() if role not in found]
     return table.missing_columns(missing, hint)

@@ -1,0 +1,81 @@
+"""Clicks say that a person put those items above the rest. A sample stands for the rest."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from druthers.core.answers import Answers, Sets
+from druthers.core.arrays import Integers, owners, starts
+
+_FEWEST_DRAWS, _ALL_UP_TO = 8, 30  # items
+
+
+def without_passed_over(answers: Answers, users: Integers) -> Answers:
+    sets = answers.sets
+    is_theirs = np.isin(sets.user, users).repeat(np.diff(sets.start))
+    return replace(answers, sets=sets.keeping(~(sets.passed_over() & is_theirs)))
+
+
+def clickers(answers: Answers) -> Integers:
+    return np.concatenate(
+        [own.user[own.are_clicks()] for own in (answers.sets, answers.idle_ratings)]
+    )
+
+
+def with_passed_over(answers: Answers, users: Integers | None = None) -> Answers:
+    """With a new sample below the clicks of these users, or of all: about one item for each.
+
+    It depends on labels alone, so an update draws what one fit to all the clicks would.
+    """
+    both = answers.sets, answers.idle_ratings
+    are_theirs = [own.are_clicks() & (users is None or np.isin(own.user, users)) for own in both]
+    if not any(own.any() for own in are_theirs):
+        return answers
+    clicks = Sets.joined([own.take(at) for own, at in zip(both, are_theirs, strict=True)])
+    is_chosen = np.zeros(len(answers.items), np.bool_)  # any other may not have been on offer
+    for own in both:
+        is_chosen[own.item[~own.passed_over()]] = True
+    pool = answers.items.argsort()
+    clicks = _above_others(
+        clicks.keeping(~clicks.passed_over()), answers.users, pool[is_chosen[pool]]
+    )
+    sets, idle = (
+        Sets.joined([own.take(~at), clicks.take(clicks.says_something() == says)]).by_user()
+        for own, at, says in zip(both, are_theirs, (True, False), strict=True)
+    )
+    return replace(answers, sets=sets, idle_ratings=idle)
+
+
+def _dealt(users: pd.Index, draws: Integers, items: int) -> Integers:
+    """From shuffled packs, so that no item is passed over more often than another by luck."""
+    keys = pd.util.hash_array(users.to_numpy(object))
+    packs = np.tile(np.arange(items), (-(-draws.sum() // items), 1))
+    cards = np.random.default_rng(keys.min()).permuted(packs, axis=1).ravel()
+    return cards[keys.repeat(draws).argsort(kind="stable").argsort()]
+
+
+def _above_others(clicks: Sets, users: pd.Index, pool: Integers) -> Sets:
+    items, sizes = len(pool), np.diff(clicks.start)
+    draws = np.full_like(sizes, items) if items <= _ALL_UP_TO else sizes.clip(_FEWEST_DRAWS)
+    person = owners(starts(draws))
+    turn = np.arange(len(person)) - starts(draws)[person]
+    drawn = turn if items <= _ALL_UP_TO else _dealt(users[clicks.user], draws, items)
+    item = np.append(clicks.item, pool[drawn])
+    person = np.append(owners(clicks.start), person)
+    is_passed = np.arange(len(item)) >= len(clicks.item)
+    kept = np.flatnonzero(~(is_passed & pd.Index(person * (pool.max() + 1) + item).duplicated()))
+    kept = kept[np.argsort(person[kept], kind="stable")]
+    # An item is passed over in the situation of one of the person's clicks.
+    like = np.append(
+        np.arange(len(clicks.item)), clicks.start[:-1].repeat(draws) + turn % sizes.repeat(draws)
+    )
+    whole = clicks.of(np.arange(len(clicks)), like[kept], np.bincount(person[kept]))
+    is_passed = is_passed[kept]
+    return replace(
+        whole,
+        item=item[kept].astype(np.int32),
+        group=is_passed.astype(np.int32),
+        rating=whole.rating * ~is_passed,
+        times_rated=whole.times_rated * ~is_passed,
+    )
