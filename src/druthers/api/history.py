@@ -57,14 +57,14 @@ class TimeAnalyses:
         for time in self._times(begin, n):
             board = boards.of(np.where(np.arange(base.shape[1]) == column, time, base))
             listed = np.flatnonzero(board.listed)
-            own = among(board.whole, listed)
+            own, places = among(board.whole, listed), np.flatnonzero(np.isin(listed, wanted))
             table = against_field(
                 own.population, own.likelihood, board.active[listed], level, (scale, unit),
-                boards.anchor(anchor, board),
+                boards.anchor(anchor, board), places,
             )  # fmt: skip
-            table = table.set_axis(listed).assign(idle=~board.active[listed])
+            table = table.set_axis(listed[places]).assign(idle=~board.active[listed[places]])
             table.insert(0, "date", time)
-            tables.append(table[np.isin(listed, wanted)])
+            tables.append(table)
         table = pd.concat(tables).sort_index(kind="stable")
         table.insert(0, "item", known[table.index.to_numpy()])
         table = table.reset_index(drop=True)

@@ -6,6 +6,7 @@ import numpy as np
 
 from druthers import ep
 from druthers.analysis.evaluation.simulation import simulate
+from druthers.api.design import design
 from druthers.api.fit import fit
 from druthers.core.errors import DruthersWarning
 from druthers.core.linalg import FEW_ITEMS
@@ -22,6 +23,7 @@ def warm_up() -> None:
             if kind == "pairs":
                 model.predict(made.answers[["user", "a", "b"]])
     ep.log_interval_chance(np.zeros(1), np.ones(1))
+    design(list("abc"), 2, 2)
     choice_chances(np.zeros(2))
     # One person with time has the paths' kernels; and with many items, a fit has the rest.
     many = simulate(users=20, items=2 * FEW_ITEMS, answers=30).answers

@@ -23,9 +23,10 @@ def build(
     design = np.stack(dealt, axis=-1).reshape(versions, questions, size, attributes)
     even = _even_counts(space, questions, size)
     surplus, done = [np.zeros_like(counts) for counts in even], 0
+    each_connects = attributes == 1 and questions * (size - 1) >= len(single) - 1
     while done < versions:
         # Ever smaller batches, each of which makes up for what the earlier ones left uneven.
-        count = min(2 * (versions - done) // 3, _NUMBERS_AT_ONCE // max(rows, len(single)) ** 2)
+        count = min((versions - done) // 2, _NUMBERS_AT_ONCE // max(rows, len(single)) ** 2)
         batch = design[done : done + max(count, 1)]
         leanings = (_leaning(each, len(batch), random) for each in surplus)
         together, meetings, positions = map(np.subtract, even, leanings)
@@ -36,13 +37,13 @@ def build(
                 improve(batch, at, space, targets, random)
             if sweep:
                 _redraw_faults(batch, space, random)
+        for version in batch[..., 0] if each_connects else ():
+            _connect(version, len(single), random)
         for total, found, wanted in zip(surplus, _counts(batch, space), even, strict=True):
             total += found - len(batch) * wanted
         done += len(batch)
-    if attributes == 1:
-        is_enough = questions * (size - 1) >= len(single) - 1
-        for part in design[..., 0] if is_enough else [design.reshape(-1, size)]:
-            _connect(part, len(single), random)
+    if attributes == 1 and not each_connects:
+        _connect(design.reshape(-1, size), len(single), random)
     return design
 
 

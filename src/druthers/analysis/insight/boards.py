@@ -6,12 +6,12 @@ import pandas as pd
 from druthers.analysis.insight.ranking import ranking_of
 from druthers.analysis.insight.scales import CENTRES, deviations_for
 from druthers.analysis.insight.scores import merge_kinds, opponents_of
-from druthers.core.arrays import Flags, Floats
+from druthers.core.arrays import Flags, Floats, Integers
 from druthers.core.likelihoods import Likelihood
 from druthers.core.linalg import squares
 from druthers.core.posterior import Population
 
-_AT_ONCE = 2000  # items
+_AT_ONCE = 200  # items
 
 
 def against_field(
@@ -21,14 +21,16 @@ def against_field(
     level: float,
     scale: tuple[str, float],
     anchor: int | None,
+    wanted: Integers,
 ) -> pd.DataFrame:
-    """A ranking's columns but the ranks. `scale` is a name, and its units in one of utility."""
+    """A ranking's columns but the ranks, for the `wanted` items. `scale` is a name, and its units
+    in one of utility."""
     reach, field = deviations_for(level), np.flatnonzero(active)
     mean = population.mean - population.mean[field].mean()
     root = population.mean_root - population.mean_root[field].mean(axis=0)
     variance, opponents = squares(root), field[opponents_of(mean[field])]
-    merged, scores = merge_kinds(population, 1), np.empty((3, len(mean)))
-    for items in np.array_split(np.arange(len(mean)), 1 + len(mean) // _AT_ONCE):
+    merged, scores = merge_kinds(population, 1), np.zeros((3, len(mean)))
+    for items in np.array_split(wanted, 1 + len(wanted) // _AT_ONCE):
         other = items[:, None] != opponents
         share = other / other.sum(axis=1, keepdims=True)
         lead, noise = (
@@ -56,7 +58,7 @@ def against_field(
         value = unit * mean + (CENTRES[name] if anchor is None else 0.0)
         margin = unit * reach * np.sqrt(variance)
         columns |= {name: value, f"{name}_low": value - margin, f"{name}_high": value + margin}
-    return pd.DataFrame(columns)
+    return pd.DataFrame({name: own[wanted] for name, own in columns.items()})
 
 
 def board(
@@ -69,7 +71,9 @@ def board(
     anchor: int | None,
 ) -> pd.DataFrame:
     """A row for each item, in the items' order. The others are ranked after the `active` ones."""
-    table = against_field(population, likelihood, active, level, scale, anchor)
+    table = against_field(
+        population, likelihood, active, level, scale, anchor, np.arange(len(active))
+    )
     order = "score" if scale[0] == "score" else "utility"
     ranks = np.empty((len(table), 3), np.int64)
     for chosen, ahead in ((active, 0), (~active, int(active.sum()))):

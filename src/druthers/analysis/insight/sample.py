@@ -204,15 +204,19 @@ class Sample:
         That moves the figures by half their posterior covariance with xᵢxⱼ.
         """
         (draws, means, revealed), count = self._whitened, figures.shape[1]
-        share = (self.weight / self.weight.sum() / count).astype(np.float32)[:, None]
-        information = np.outer(revealed, revealed) + 1.0 / effective(self.weight)
-        pulls = np.empty((len(means), figures.shape[2]))
-        for at in range(figures.shape[2]):
-            own = figures[..., at].astype(np.float32)
-            apart = (share * (own - own.mean(axis=1, keepdims=True))).ravel()
-            moved = 0.5 * ((draws.T * apart) @ draws) / information
-            pulls[:, at] = np.einsum("na,na->n", means @ moved, means)
-        return pulls
+        share = (self.weight / self.weight.sum() / count).astype(np.float32)[:, None, None]
+        a, b = np.triu_indices(len(revealed))
+        moved = np.zeros((len(a), figures.shape[2]))
+        for run in _runs(len(means), 8 * count * len(a)):
+            own, axes = figures[run].astype(np.float32), draws.reshape(len(means), count, -1)[run]
+            own = share[run] * (own - own.mean(axis=1, keepdims=True))
+            axes = axes.reshape(-1, len(revealed)).T.copy()
+            moved += (axes[a] * axes[b]) @ own.reshape(axes.shape[1], -1)
+        information = revealed[a] * revealed[b] + 1.0 / effective(self.weight)
+        moved *= (np.where(a == b, 0.5, 1.0) / information)[:, None]
+        return np.vstack(
+            [(means[run, a] * means[run, b]) @ moved for run in _runs(len(means), len(a))]
+        )
 
 
 def _freedom(weight: Floats) -> float:

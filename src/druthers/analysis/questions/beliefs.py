@@ -74,7 +74,8 @@ class Joint:
     """The belief about a few items, which narrows as questions join a batch.
 
     Their answers are not known yet, so the mean stays and the covariance takes its expected fall.
-    `loss_matrix` is the matrix S by which an error e in the utilities costs e'Se.
+    `loss_matrix` is the matrix S by which an error e in the utilities costs e'Se. `told` is
+    the precision that earlier questions will add.
     """
 
     def __init__(
@@ -84,10 +85,15 @@ class Joint:
         covariance: Floats,
         noise: Floats | None,
         loss_matrix: Floats | None,
+        told: Floats | None = None,
     ) -> None:
         self._likelihood, self._mean, self._noise = likelihood, mean, noise
         self._covariance = self._left = covariance
-        self._impact = None if loss_matrix is None else covariance @ loss_matrix @ covariance
+        if told is not None:
+            self._left = np.asarray(
+                np.linalg.solve(np.eye(len(mean)) + covariance @ told, covariance), np.float64
+            )
+        self._impact = None if loss_matrix is None else self._left @ loss_matrix @ self._left
         # An answer takes ss' off the covariance C, and su' + us' off CSC. Those not yet taken off
         # wait here as vectors, since most questions need only a few entries of either.
         self._s, self._u = np.zeros((2, _MOST_WAITING, len(mean)))
@@ -119,13 +125,14 @@ class Joint:
         impact = np.maximum(pairs.impact - 2.0 * told * (u[a] - u[b]), 0.0)
         return Moments(pairs.first, pairs.lead, pairs.variance, revealed, pairs.noise, impact)
 
-    def expect_answer(self, a: int, b: int) -> None:
+    def expect_answer(self, a: int, b: int) -> float:
+        """Returns the precision that it adds to their difference."""
         if self._waiting == _MOST_WAITING:
             self._settle()
         s, u = self._s[: self._waiting], self._u[: self._waiting]
         told = s[:, a] - s[:, b]
         shared = self._left[a] - self._left[b] - told @ s
-        variance = max(shared[a] - shared[b], 0.0)
+        variance = left = max(shared[a] - shared[b], 0.0)
         if (noise := self._noise) is not None:
             variance += max(noise[a, a] + noise[b, b] - 2.0 * noise[a, b], 0.0)
         lead = self._mean[a] - self._mean[b]
@@ -135,6 +142,7 @@ class Joint:
             pull = self._impact[a] - self._impact[b] - told @ u - (u[:, a] - u[:, b]) @ s
             self._u[self._waiting] = fall**0.5 * pull - 0.5 * fall * (pull[a] - pull[b]) * step
         self._waiting += 1
+        return float(fall / max(1.0 - fall * left, 1e-12))
 
     def _settle(self) -> None:
         if not self._waiting:
@@ -177,7 +185,7 @@ class Belief:
             impact = variance**2 * (density[a] + density[b])
         return Moments(self.mean[a], lead, variance, zero, noise, impact)
 
-    def joint(self, items: Integers, loss: Loss) -> Joint:
+    def joint(self, items: Integers, loss: Loss, told: Floats | None = None) -> Joint:
         noise = None
         if self.of_population:
             population = self._posterior.population.take(items)
@@ -194,4 +202,4 @@ class Belief:
         if loss == "ranks":
             slopes = rank_slopes(mean, covariance)
             loss_matrix = slopes.T @ slopes
-        return Joint(self.likelihood, mean, covariance, noise, loss_matrix)
+        return Joint(self.likelihood, mean, covariance, noise, loss_matrix, told)

@@ -16,6 +16,7 @@ from druthers.core.posterior import Posterior
 _FINALISTS = 48  # pairs whose gain is worked out in full
 _CONTENDERS = 256  # pairs that are scored again after each question, if items are many
 _FROM_ONE_SHORTLIST = 40  # questions, after which its best items are used up
+_ALL_SCORED = 10**6  # pairs times questions, past which few items have contenders too
 _LEVEL = 1e-9  # gains that differ by a smaller share are equal
 _NO_RULES = Rules()
 
@@ -57,6 +58,7 @@ class _Batch:
     ) -> None:
         self._belief, self._strategy, self._rules, self._random = belief, strategy, rules, random
         self.questions: list[Question] = []
+        self._precisions: list[float] = []  # that each adds to its pair
         self._uses = np.zeros(belief.items, np.int64)  # of each item, in this batch
         self._before = np.bincount(rules.asked.ravel(), minlength=belief.items)
         self._pairs = np.empty((2, 0), np.int64)
@@ -91,25 +93,35 @@ class _Batch:
 
     def extend(self, listed: Shortlist, wanted: int) -> None:
         items, a, b = listed
-        joint, shown = self._belief.joint(items, self._strategy.loss), self._rules.shown
-        for first, second in shortlist.places(items, self._chosen()).T if self.questions else ():
-            joint.expect_answer(first, second)
+        joint, shown = (
+            self._belief.joint(items, self._strategy.loss, self._told(items)),
+            self._rules.shown,
+        )
         wanted = min(wanted, len(a))
+        few = 1 if self._belief.items > ALL_PAIRS_UP_TO else _ALL_SCORED // len(a)
         if shown is not None:
             picks = self._evenly(joint, listed, shown)
-        elif wanted > 1 and self._belief.items > ALL_PAIRS_UP_TO and not self._strategy.at_random:
+        elif wanted > few and not self._strategy.at_random:
             picks = self._among_contenders(joint, a, b)
         else:
             picks = self._among_all(joint, a, b)
-        for left in reversed(range(wanted)):
+        for _ in range(wanted):
             first, second, gain = next(picks)
             pair = [int(items[first]), int(items[second])]
             if self._rules.candidates is None and self._random.random() < 0.5:
                 pair.reverse()
             self.questions.append(Question(pair[0], pair[1], gain))
             self._uses[pair] += 1
-            if left:
-                joint.expect_answer(first, second)
+            self._precisions.append(joint.expect_answer(first, second))
+
+    def _told(self, items: Integers) -> Floats | None:
+        """The precision that the batch's questions among these items will add."""
+        if not self.questions:
+            return None
+        kept, (a, b) = shortlist.places(items, self._chosen())
+        between = np.zeros((len(items), len(items)))
+        between[a, b] = between[b, a] = [self._precisions[at] for at in kept.tolist()]
+        return np.asarray(np.diag(between.sum(axis=1)) - between)
 
     def _among_all(self, joint: Joint, a: Integers, b: Integers) -> Iterator[Question]:
         """Each pair once, as places in the shortlist. `joint` narrows between the turns."""

@@ -20,15 +20,18 @@ class Shortlist(NamedTuple):
     b: Integers
 
 
-def places(items: Integers, pairs: Integers) -> Integers:
-    """(2, pairs) as places in the ascending `items`; pairs with any other item are left out."""
-    found = items.searchsorted(pairs).clip(max=len(items) - 1)
-    return np.asarray(found[:, (items[found] == pairs).all(axis=0)])
+def places(items: Integers, pairs: Integers) -> tuple[Integers, Integers]:
+    """Which of the (2, pairs) have only the ascending `items`, and those as places among them."""
+    place = np.full(items[-1] + 2, -1)
+    place[items] = np.arange(len(items))
+    kept = np.flatnonzero(place.take(pairs[0], mode="clip") >= 0)
+    kept = kept[place.take(pairs[1, kept], mode="clip") >= 0]
+    return kept, place[pairs[:, kept]]
 
 
 def among(items: Integers, closed: Integers) -> Shortlist:
     """Every pair of `items` but the (2, pairs) that are `closed`."""
-    (a, b), (first, second) = all_pairs(len(items)), places(items, closed)
+    (a, b), (first, second) = all_pairs(len(items)), places(items, closed)[1]
     is_open = np.ones((len(items), len(items)), np.bool_)
     is_open[first, second] = is_open[second, first] = False
     kept = is_open.take(a * len(items) + b)
