@@ -17,6 +17,7 @@ from druthers.core.arrays import Floats, Integers
 from druthers.core.errors import InputError
 from druthers.core.notices import warn
 from druthers.core.posterior import NEW_PERSON
+from druthers.core.progress import steps
 from druthers.core.wording import counted
 from druthers.data import Source, labels
 from druthers.data.labels import find_people, place_of
@@ -80,7 +81,7 @@ def ask(
         else:
             found = [
                 asker.ask(name, None if population else person, n, repeats, seed)
-                for name, person in zip(names, people, strict=True)
+                for name, person in zip(steps(names, "people"), people, strict=True)
             ]
         _mention_shortage("set", names, np.array(found), n, population, repeats, asker.named)
         return asker.table()
@@ -92,7 +93,7 @@ def ask(
 
     shown = record.item_answers.copy() if balanced else None
     batches: list[list[Question]] = []
-    for name, person in zip(names, people, strict=True):
+    for name, person in zip(steps(names, "people"), people, strict=True):
         asked = _NO_PAIRS if population else answered_pairs(answers, person)
         # Another person, or the same one after another answer, gets other draws.
         turn = len(answers.pairs) if population else asked.shape[1]

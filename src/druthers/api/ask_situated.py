@@ -13,6 +13,7 @@ from druthers.api.ask_buying import Buyer
 from druthers.api.boards import Board, Boards, Context
 from druthers.core import limits
 from druthers.core.arrays import Floats, Integers
+from druthers.core.progress import steps
 from druthers.core.situations import NEW_LEVEL
 from druthers.core.wording import name_of, quoted
 from druthers.data import Source, formats, layouts, situations
@@ -76,7 +77,7 @@ class SituatedAsker:
         sizes = [np.inf if pairs is None else pairs.shape[1] for _, pairs in options]
         each = each if sum(min(each, size) for size in sizes) >= n else n
         batches: list[list[Question]] = []
-        for done, (situation, candidates) in enumerate(options):
+        for done, (situation, candidates) in enumerate(steps(options, "contexts")):
             if is_even:
                 each = -((sum(map(len, batches)) - n) // (len(options) - done))
             own = replace(rules, candidates=candidates, shown=shown)

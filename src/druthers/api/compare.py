@@ -21,6 +21,7 @@ from druthers.core.arguments import one_of, optional_count, thread_count, whole_
 from druthers.core.arrays import Floats, Integers
 from druthers.core.errors import InputError
 from druthers.core.notices import Code, Notice, warn
+from druthers.core.progress import steps
 from druthers.core.situations import Circumstance, columns_of
 from druthers.core.wording import counted, quoted, some
 from druthers.data import ReadOptions, Source, read_answers, spellings
@@ -169,9 +170,11 @@ def compare(
     entrants += [_Entrant(method, blind_to=names) for method in able for names in blinds]
     losses: dict[_Entrant, list[Floats]] = {entrant: [] for entrant in entrants}
     seconds, unsettled, held_out = dict.fromkeys(entrants, 0.0), Counter[_Entrant](), []
-    for fold, (training, held) in enumerate(splits.folds(inputs.answers, folds, seed), 1):
+    for fold, (training, held) in enumerate(
+        steps(splits.folds(inputs.answers, folds, seed), total=folds), 1
+    ):
         posteriors = {}
-        for entrant in entrants:
+        for entrant in steps(entrants):
             if progress:
                 progress(fold, str(entrant))
             choices = Settings(entrant.method, seed, max_passes, own_settings[entrant.method])

@@ -12,6 +12,7 @@ from druthers.core import limits
 from druthers.core.arguments import one_of
 from druthers.core.arrays import tally
 from druthers.core.errors import InputError
+from druthers.core.progress import steps
 from druthers.data import labels
 from druthers.data.labels import find_items, heading
 from druthers.storage.record import Record
@@ -128,10 +129,10 @@ def _rank_boards(
     if anchor is not None and scale == "score":  # a score has no zero to move
         scale = "utility"
     units, tables = [is_of_maxdiff or boards.unit(scale, person) for person in people], []
-    for name, situation in situations.items():
+    for name, situation in steps(situations.items(), "contexts"):
         board = boards.of(situation)
         still = boards.held_still(board) if is_of_maxdiff else None
-        for person, unit in zip(people, units, strict=True):
+        for person, unit in zip(steps(people, "people"), units, strict=True):
             if still is None:
                 table = boards.ranking(board, person, level, (scale, unit), anchor)
             else:
@@ -174,7 +175,7 @@ def rank_groups(
         )
     person = None if user is None else labels([user])[0]
     tables = {}
-    for name, group in record.groups.items():
+    for name, group in steps(record.groups.items(), "groups"):
         if person is not None and person not in group.answers.users:
             continue
         # Where each scene has items of its own, their labels start with the scene's.

@@ -20,6 +20,7 @@ from druthers.core.answers import Answers
 from druthers.core.arguments import one_of, whole_number
 from druthers.core.arrays import Integers, even_edges
 from druthers.core.posterior import NEW_PERSON, Posterior
+from druthers.core.progress import steps
 from druthers.data import Source, labels
 from druthers.data.items import read_item_table
 from druthers.data.labels import find_items, label, place_of
@@ -97,11 +98,13 @@ def lists(
     if listed is None or listed.keys() <= {""}:
         work = len(answers) + min(offer.n, len(offer.items)) * len(answers.users)
         edges = even_edges(answers.per_user() + 1, 1 + work // _RUN)
-    parts = []
-    for begin, end in pairwise(edges.tolist()):
+    parts, step = [], max(1, _CELLS // posterior.items)
+    for begin, end in steps(pairwise(edges.tolist()), "people", len(edges) - 1):
         users, own = np.arange(begin, end), _narrowed(offer, listed, answers.users[begin])
-        means = posterior.means(users, max(1, _CELLS // posterior.items))
-        best = own.to(means, met_by(answers.of_users(users)))
+        means = posterior.means(users, step)
+        best = own.to(
+            steps(means, "people", -(-len(users) // step)), met_by(answers.of_users(users))
+        )
         parts.append(best._replace(user=users[best.user]))
     best = Favourites._make(map(np.concatenate, zip(*parts, strict=True)))
     named = {"user": answers.users[best.user], "item": answers.items[best.item]}

@@ -17,6 +17,7 @@ from druthers.api.boards import Boards
 from druthers.core.arguments import one_of, optional_count
 from druthers.core.errors import InputError
 from druthers.core.posterior import Arrays, Fit
+from druthers.core.progress import steps
 from druthers.distributed.cluster import connected
 from druthers.distributed.parted import PartedPosterior
 from druthers.distributed.parts import Part, Parts
@@ -136,7 +137,7 @@ def write_results(
             written: Iterator[Exception | None] = (_write_part(own, job) for own in each)
             if cluster:
                 written = cluster.tasks.each(_write_part, each, cluster.tasks.shared(job))
-            for done, error in enumerate(written, 1):
+            for done, error in enumerate(steps(written, "files", count), 1):
                 if error is not None:
                     raise error
                 if progress:

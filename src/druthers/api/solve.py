@@ -14,6 +14,7 @@ from druthers.core.features import Features
 from druthers.core.notices import Code, Notice
 from druthers.core.posterior import Posterior
 from druthers.core.problem import Problem
+from druthers.core.progress import say
 from druthers.core.wording import counted
 from druthers.data.anonymous import with_anonymous_apart
 from druthers.data.clicked import with_passed_over
@@ -35,6 +36,7 @@ class _Watch:
         self._progress, self.stopped = progress, False
 
     def __call__(self, passes: int, log_evidence: float) -> None:
+        say(f"pass {passes}, log evidence {log_evidence:,.1f}")
         try:
             if self._progress:
                 self._progress(passes, log_evidence)

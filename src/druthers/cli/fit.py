@@ -12,6 +12,7 @@ from druthers.cli.interrupting import Passes
 from druthers.cli.options import Format
 from druthers.cli.output import describe, show_part_worths, show_ranking
 from druthers.cli.terminal import tell, working
+from druthers.core.progress import say
 from druthers.methods import DEFAULT
 
 EXAMPLES = (
@@ -89,7 +90,8 @@ def run(
         destinations.check_model_output(
             out, *inputs, overwrite=overwrite, with_answers=not without_answers
         )
-    with working("Reading") as reword, Passes("Fitting", reword) as passes:
+    with working("Fitting") as reword, Passes() as passes:
+        say("reading")
         model = druthers.fit(
             answers,
             item_features=item_features,

@@ -2,7 +2,6 @@
 
 import signal
 import threading
-from collections.abc import Callable
 from typing import Any, Self
 
 import typer
@@ -13,8 +12,7 @@ from druthers.cli.terminal import tell
 class Passes:
     """A fit's `progress` callback. Before the first pass, or a second time, Ctrl-C aborts."""
 
-    def __init__(self, activity: str, reword: Callable[[str], None]) -> None:
-        self._activity, self._reword = activity, reword
+    def __init__(self) -> None:
         self._usual: dict[int, Any] = {}
         self._signal = 0
 
@@ -31,7 +29,6 @@ class Passes:
         if not self._usual and threading.current_thread() is threading.main_thread():
             for number in (signal.SIGINT, signal.SIGTERM):
                 self._usual[number] = signal.signal(number, self._interrupt)
-        self._reword(f"{self._activity}: pass {passes}, log evidence {evidence:,.1f}")
 
     def _interrupt(self, number: int, _: object) -> None:
         self._signal = number

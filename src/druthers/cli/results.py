@@ -38,7 +38,7 @@ def run(
     overwrite: destinations.OverwriteOption = False,
 ) -> None:
     """Write each person's ranking or recommendations as Parquet, however many people there are."""
-    with working("Writing") as reword:
+    with working("Writing"):
         fitted = druthers.load(model)
         fitted.write_results(
             out,
@@ -51,6 +51,5 @@ def run(
             workers=workers,
             client=scheduler,
             overwrite=overwrite,
-            progress=lambda done, files: reword(f"Writing: {done:,} of {files:,} files"),
         )
     tell(f"Wrote {out}, with the {'recommendations' if recommend else 'ranking'} of each person.")

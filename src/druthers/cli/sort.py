@@ -12,6 +12,7 @@ from druthers.cli.fit import _in_words
 from druthers.cli.options import Format
 from druthers.cli.output import describe, show_ranking
 from druthers.cli.terminal import tell, working
+from druthers.core.progress import counting
 
 EXAMPLES = (
     "sort items.csv --answers mine.csv",
@@ -79,7 +80,12 @@ def run(
     destinations.check_output(answers, items)
     if out is not None:
         destinations.check_model_output(out, items, answers, overwrite=overwrite)
-    with nullcontext(tell) if judge is None else working("Sorting") as say:
+    with nullcontext(tell) if judge is None else working("Sorting") as say, counting(100) as reach:
+
+        def report(done: int, most: int) -> None:
+            reach(100 * done / max(most, 1), 0)
+            say(f"Answered {done:,} of at most {most:,}")
+
         model = druthers.sort(
             items,
             judge,
@@ -98,7 +104,7 @@ def run(
             text_model=text_model,
             picture_model=picture_model,
             seed=seed,
-            progress=lambda done, most: say(f"Answered {done:,} of at most {most:,}"),
+            progress=report,
         )
         if out is not None:
             model.save(out, overwrite=overwrite)

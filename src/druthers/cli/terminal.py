@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
 from druthers.core.printing import spelled_out
+from druthers.core.progress import watching
 
 _COLOURS = {"Error": "bold red", "Warning": "bold yellow", "Note": "bold cyan"}
 # One for messages and the bar, so that a message is printed above a running bar, not into it.
@@ -54,15 +55,27 @@ def show_log() -> None:
 
 @contextmanager
 def working(activity: str) -> Iterator[Callable[[str], None]]:
-    """A bar that runs while the block does, on a terminal only. Yields a way to reword it."""
-    with Progress(
+    """A bar that follows the block's work, on a terminal only. Yields a way to reword it."""
+    bar = Progress(
         BarColumn(bar_width=16),
+        TaskProgressColumn(),
         TimeElapsedColumn(),
-        TextColumn("{task.description}", markup=False),
+        TextColumn("{task.description}{task.fields[what]}", markup=False),
         console=_console,
         transient=True,
         redirect_stdout=False,
         disable=not _console.is_terminal,
-    ) as progress:
-        task = progress.add_task(activity, total=None)  # a fit's length is not known beforehand
-        yield lambda activity: progress.update(task, description=activity)
+    )
+    bar.add_task(activity, total=None, what="")
+    task = bar.tasks[0]
+
+    def show(what: str, share: float | None) -> None:
+        # `update` cannot make a total unknown again, and would stop the clock at a full bar.
+        task.total, task.completed = (None, 0.0) if share is None else (1.0, share)
+        task.fields["what"] = what and f": {what}"
+
+    def reword(activity: str) -> None:
+        task.description, task.fields["what"] = activity, ""
+
+    with bar, watching(show):
+        yield reword

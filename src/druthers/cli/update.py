@@ -78,7 +78,7 @@ def run(
         )
     # Held from reading to saving, so that another update of this file starts from the result.
     turn = locked(target) if model.is_file() else nullcontext()
-    with turn, working("Updating") as reword, Passes("Refitting", reword) as passes:
+    with turn, working("Updating") as reword, Passes() as passes:
         with warnings.catch_warnings(action="ignore", category=druthers.DruthersWarning):
             old = druthers.load(model)  # this update may be what mends them
         new = old.update(

@@ -16,6 +16,7 @@ from druthers.core.newcomers import with_newcomers
 from druthers.core.normals import even_normals
 from druthers.core.part_worths import PartWorths
 from druthers.core.profiles import Profiles
+from druthers.core.progress import steps
 from druthers.core.situations import Standings
 
 #: In place of a user's index: someone from the population of whom nothing is known.
@@ -144,7 +145,7 @@ class Population:
         """The mean and variance of z[a] - z[b] for a new person."""
         variance = self._own_variance(a, b)
         root = self._shared_root() if len(a) else self.mean_root
-        for begin in range(0, len(a), 10_000):  # bounds the memory
+        for begin in steps(range(0, len(a), 10_000), "pairs"):  # bounds the memory
             part = slice(begin, begin + 10_000)
             variance[part] += np.square(root[a[part]] - root[b[part]]).sum(axis=1)
         return self.mean[a] - self.mean[b], np.where(a == b, 0.0, variance)

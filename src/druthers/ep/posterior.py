@@ -21,6 +21,7 @@ from druthers.core.posterior import (
     under,
     unflatten,
 )
+from druthers.core.progress import steps
 from druthers.core.teams import as_alternatives
 from druthers.ep import fold_in
 from druthers.ep.compiled.layout import THRESHOLD, Sites, Summary, pad
@@ -149,7 +150,7 @@ class PersonalPosterior(Posterior):
 
         people, moments = self.people, []
         asked = self.shard.take(np.unique(users)).suited_to(people.dense.size > 0, False)
-        for shard in asked.split(people.loadings.shape[1], 0):
+        for shard in steps(asked.split(people.loadings.shape[1], 0), "pairs"):
             own = slice(*np.searchsorted(users, [shard.users[0], shard.users[-1] + 1]))
             queries = np.array([np.searchsorted(shard.users, users[own]), a[own], b[own]], np.int64)
             exposure, out = pad(people.exposure[shard.users]), np.empty((2, queries.shape[1]))

@@ -13,6 +13,7 @@ from druthers.core.linalg import independent_root, squares
 from druthers.core.newcomers import with_newcomers
 from druthers.core.posterior import NEW_PERSON, Population, Posterior, Shown
 from druthers.core.profiles import Profiles
+from druthers.core.progress import steps
 from druthers.core.situations import unspecified
 from druthers.ep import Setting, Shard
 from druthers.model.exchange import MOST_SHARED_NOISE
@@ -138,7 +139,7 @@ class Situated(Posterior):
     def leads(self, pairs: Pairs, members: Any = None) -> tuple[Floats, Floats]:
         moments = np.empty((2, len(pairs)))
         order = np.argsort(pairs.user, kind="stable")  # so that each person is solved about once
-        for some in np.split(order, range(_AT_ONCE, len(pairs), _AT_ONCE)):
+        for some in steps(np.split(order, range(_AT_ONCE, len(pairs), _AT_ONCE)), "pairs"):
             moments[:, some] = self._leads(pairs.take(some), members)
         return moments[0], moments[1]
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from druthers.core.arrays import Floats
 from druthers.core.linalg import conjugate_gradients, symmetric_root
+from druthers.core.progress import steps
 from druthers.ep import Threads
 from druthers.model.backend import Held
 from druthers.model.priors import Prior
@@ -84,4 +85,5 @@ class Sparse:
 
         begins = range(0, count, width)
         streams = np.random.default_rng(seed).spawn(len(begins))
-        list(threads.map(fill, list(zip(begins, streams, strict=True))))
+        batches = list(zip(begins, streams, strict=True))
+        list(steps(threads.map(fill, batches), "intervals", len(batches)))

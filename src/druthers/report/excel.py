@@ -10,6 +10,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 import openpyxl
 
+from druthers.core.progress import steps
 from druthers.report.text import visible
 
 _INK, _BLUE, _TINT, _MARKED = "55606C", "005A8C", "EEF5FA", "FDF0D5"
@@ -44,7 +45,7 @@ class Sheet(NamedTuple):
 def write(stream: BinaryIO, sheets: list[Sheet], title: str) -> None:
     book = openpyxl.Workbook(write_only=True)
     book.properties.creator, book.properties.title = "druthers", visible(title)
-    for sheet in sheets:
+    for sheet in steps(sheets, "sheets"):
         page = book.create_sheet(sheet.name)
         try:
             _Writer(page, sheet).write(title)

@@ -12,6 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from druthers.api.boards import date_text
+from druthers.core.progress import steps
 from druthers.report import standings, study, summary
 from druthers.report.brief import Brief
 from druthers.report.findings import Findings
@@ -46,6 +47,7 @@ def _templates() -> Environment:
         "date": date_text,
         "number": lambda value, digits=0: f"{value:z,.{digits}f}",
     }
+    templates.globals["steps"] = steps
     return templates
 
 
@@ -73,7 +75,7 @@ def write_page(
     else:
         found = boards = standings.BoardFindings(record, brief=brief)
         found.check_brief()
-        lead, *lines = summary.summary(found)
+        lead, *lines = steps(summary.summary(found), "findings", summary.MOST_LINES)
         scripts = ["search.js"] * (len(found.ranking) > charts.RANKED)
         words = {
             "extent": summary.extent(found),

@@ -21,13 +21,14 @@ from druthers.core.answers import Answers, Sets
 from druthers.core.arrays import Floats, Integers
 from druthers.core.errors import InputError
 from druthers.core.features import EQUALS
+from druthers.core.progress import steps
 from druthers.core.wording import counted
 from druthers.data.respondents import MOST_GROUPS
 from druthers.ep.choosing import NODES
 from druthers.report import summary
 from druthers.report.calibration import refit_without_some
 from druthers.report.findings import Findings
-from druthers.report.summary import Line
+from druthers.report.summary import MOST_LINES, Line
 from druthers.report.text import joined, percent, quoted, visible
 
 _NUMBERS_IN_A_PAGE = 1_000_000  # of the draws; and as many again for the intervals
@@ -279,5 +280,6 @@ def notes(found: StudyFindings) -> list[str]:
 
 def context(found: StudyFindings, said: Callable[[], list[str]]) -> dict[str, object]:
     """For the page."""
-    words = {"extent": extent(found), "cautions": cautions(found), "summary": list(lines(found))}
+    found_lines = list(steps(lines(found), "findings", MOST_LINES))
+    words = {"extent": extent(found), "cautions": cautions(found), "summary": found_lines}
     return {**words, "notes": found.sendable([*notes(found), *said()])}

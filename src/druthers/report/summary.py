@@ -14,6 +14,8 @@ _AGREED, _DIVIDED = 0.15, 0.35  # how often two people order a pair oppositely; 
 _WELL_CALIBRATED, _TOO_NOISY = 0.03, 0.15  # gaps in accuracy
 _TELLING = 20  # answers from one person
 
+MOST_LINES = 6  # of a summary
+
 
 class Line(NamedTuple):
     section: str

@@ -14,6 +14,7 @@ from druthers.api.rank import LEVEL
 from druthers.core import limits
 from druthers.core.errors import DruthersError
 from druthers.core.limits import SMALLEST_GROUP
+from druthers.core.progress import steps
 from druthers.data.respondents import natural_order
 from druthers.report import excel, privacy, study, summary
 from druthers.report.brief import Brief
@@ -100,7 +101,7 @@ def write_workbook(
         extent, cautions = summary.extent(found), list(summary.cautions(found))
         notes = list(summary.notes(found))
     sheets, missing = list[Sheet](), []
-    for name, make in makers.items():
+    for name, make in steps(makers.items(), "tables"):
         try:
             for sheet in make(found):
                 sheets.append(sheet)  # one at a time, since the next may be refused

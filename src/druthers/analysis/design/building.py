@@ -1,5 +1,7 @@
 """A whole design: levels are dealt out evenly, and then swapped into balance."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
@@ -7,6 +9,7 @@ from scipy.sparse.csgraph import connected_components
 from druthers.analysis.design.space import Space
 from druthers.analysis.design.swapping import Targets, improve
 from druthers.core.arrays import Floats, Integers
+from druthers.core.progress import counting, steps
 
 _SWEEPS, _FEWEST_IMPROVEMENTS = 4, 10
 _MANY = 32  # versions in a batch, which then gets half the sweeps: the later ones gain little
@@ -22,18 +25,15 @@ def build(
     dealt = [_dealt(single[space.span(at)], versions, rows, random) for at in range(attributes)]
     design = np.stack(dealt, axis=-1).reshape(versions, questions, size, attributes)
     even = _even_counts(space, questions, size)
-    surplus, done = [np.zeros_like(counts) for counts in even], 0
+    surplus = [np.zeros_like(counts) for counts in even]
     each_connects = attributes == 1 and questions * (size - 1) >= len(single) - 1
-    while done < versions:
-        # Ever smaller batches, each of which makes up for what the earlier ones left uneven.
-        count = min((versions - done) // 2, _NUMBERS_AT_ONCE // max(rows, len(single)) ** 2)
-        batch = design[done : done + max(count, 1)]
+    for batch in _batches(design, _NUMBERS_AT_ONCE // max(rows, len(single)) ** 2):
         leanings = (_leaning(each, len(batch), random) for each in surplus)
         together, meetings, positions = map(np.subtract, even, leanings)
         targets = Targets(_symmetric(together), _symmetric(meetings), positions)
         sweeps = max(_SWEEPS, _FEWEST_IMPROVEMENTS // attributes)
-        for sweep in range(sweeps if len(batch) < _MANY else sweeps // 2):
-            for at in range(attributes):
+        for sweep in steps(range(sweeps if len(batch) < _MANY else sweeps // 2), "versions"):
+            for at in steps(range(attributes)):
                 improve(batch, at, space, targets, random)
             if sweep:
                 _redraw_faults(batch, space, random)
@@ -41,10 +41,20 @@ def build(
             _connect(version, len(single), random)
         for total, found, wanted in zip(surplus, _counts(batch, space), even, strict=True):
             total += found - len(batch) * wanted
-        done += len(batch)
     if attributes == 1 and not each_connects:
         _connect(design.reshape(-1, size), len(single), random)
     return design
+
+
+def _batches(design: Integers, most: int) -> Iterator[Integers]:
+    """Ever smaller ones, each of which makes up for what the earlier ones left uneven."""
+    versions, done = len(design), 0
+    with counting(versions, "versions") as reach:
+        while done < versions:
+            count = max(min((versions - done) // 2, most), 1)
+            reach(done, count)
+            yield design[done : done + count]
+            done += count
 
 
 def _dealt(shares: Floats, versions: int, rows: int, random: np.random.Generator) -> Integers:

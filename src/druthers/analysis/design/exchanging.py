@@ -12,6 +12,7 @@ import numpy as np
 from druthers.analysis.design.quality import information
 from druthers.analysis.design.terms import Terms
 from druthers.core.arrays import Floats, Integers
+from druthers.core.progress import steps
 
 PARTNERS = 16  # rows tried for each swap
 _SWEEPS, _BATCHES = 3, 4
@@ -24,11 +25,11 @@ def exchange(design: Integers, terms: Terms, random: np.random.Generator) -> Non
     (versions, questions, size, attributes), unknowns = design.shape, terms.contrasts.shape[1]
     most = _NUMBERS_AT_ONCE // (unknowns * max(unknowns, questions * size, 4 * PARTNERS))
     step, total = max(1, min(versions // _BATCHES, most)), information(design, terms)
-    for _, begin in product(range(_SWEEPS), range(0, versions, step)):
+    for _, begin in steps(list(product(range(_SWEEPS), range(0, versions, step))), "interactions"):
         batch = design[begin : begin + step]
         total -= information(batch, terms)
         others = total / max(versions - len(batch), 1) + _RIDGE * np.eye(unknowns)
-        for at in range(attributes):
+        for at in steps(range(attributes)):
             _swap_levels(batch, at, terms, others, random)
         total += information(batch, terms)
 

@@ -5,6 +5,7 @@ import numpy as np
 from druthers.core.answers import Sets
 from druthers.core.arrays import Flags, Floats, owners, starts
 from druthers.core.posterior import Posterior, Shown
+from druthers.core.progress import steps
 from druthers.ep.choosing import choice_chances
 
 #: The most distinct items in a set that is given chances.
@@ -25,9 +26,9 @@ def first_choice_chances(posterior: Posterior, sets: Sets) -> Floats:
     start, chances = starts(sizes), np.ones(len(row))
     covariates = sets.covariates if sets.covariates.size else np.empty((len(question), 0))
     situation = sets.situations(sets.situation.shape[1])
-    for size in np.unique(sizes[sizes > 1]):
+    for size in steps(np.unique(sizes[sizes > 1]), "sets"):
         alike, step = np.flatnonzero(sizes == size), _DRAWN_AT_ONCE // (_DRAWS * size)
-        for some in np.split(alike, range(step, len(alike), step)):
+        for some in steps(np.split(alike, range(step, len(alike), step)), "sets"):
             places = start[some, None] + np.arange(size)
             rows = row[places]
             shown = Shown(sets.user[some], sets.item[rows], situation[some], covariates[rows])

@@ -7,6 +7,7 @@ import numpy as np
 from druthers.core.arrays import Floats, Integers
 from druthers.core.linalg import FEW_ITEMS, symmetric_root
 from druthers.core.posterior import Posterior
+from druthers.core.progress import steps
 
 DIGITS = 10  # numbers that agree this far are level, so rounding error cannot order them
 _NUMBERS = 2**19  # in the covariances that are read at once
@@ -22,11 +23,10 @@ def own_posteriors(
     """
     size = posterior.items
     if size > FEW_ITEMS:
-        yield from (
-            (mean[None], root[None]) for mean, root in map(posterior.factored, users.tolist())
-        )
+        for mean, root in map(posterior.factored, steps(users.tolist(), "people")):
+            yield mean[None], root[None]
         return
-    for some in _runs(users, _NUMBERS // size**2):
+    for some in steps(_runs(users, _NUMBERS // size**2), "people"):
         means, covariances = posterior.utilities_of(some, np.arange(size))
         covariances -= covariances.mean(axis=1, keepdims=True)
         covariances -= covariances.mean(axis=2, keepdims=True)

@@ -12,6 +12,7 @@ from druthers.analysis.questions.shortlist import ALL_PAIRS_UP_TO, Shortlist
 from druthers.analysis.questions.strategies import Strategy, strategy_named
 from druthers.core.arrays import Floats, Integers
 from druthers.core.posterior import Posterior
+from druthers.core.progress import filling, steps
 
 _FINALISTS = 48  # pairs whose gain is worked out in full
 _CONTENDERS = 256  # pairs that are scored again after each question, if items are many
@@ -42,13 +43,12 @@ def choose(
     """
     belief = Belief(posterior, user)
     batch = _Batch(belief, strategy_named(strategy, user is None), rules, random)
-    while len(batch.questions) < n:
+    most = _FROM_ONE_SHORTLIST if belief.items > ALL_PAIRS_UP_TO else n
+    for wanted in filling(batch.questions, n, "questions", most):
         listed = batch.next_shortlist()
         if not len(listed.a):
             break
-        wanted = n - len(batch.questions)
-        many = belief.items > ALL_PAIRS_UP_TO
-        batch.extend(listed, min(wanted, _FROM_ONE_SHORTLIST) if many else wanted)
+        batch.extend(listed, wanted)
     return batch.questions
 
 
@@ -105,7 +105,7 @@ class _Batch:
             picks = self._among_contenders(joint, a, b)
         else:
             picks = self._among_all(joint, a, b)
-        for _ in range(wanted):
+        for _ in steps(range(wanted)):
             first, second, gain = next(picks)
             pair = [int(items[first]), int(items[second])]
             if self._rules.candidates is None and self._random.random() < 0.5:

@@ -8,6 +8,7 @@ from druthers.analysis.questions.sets import SetChooser, SetQuestion
 from druthers.core.answers import Answers
 from druthers.core.arrays import Integers
 from druthers.core.posterior import Posterior
+from druthers.core.progress import filling, steps
 
 _POOL = 120  # items that are scored; of more, those least used in the batch
 
@@ -47,7 +48,8 @@ def choose_item_sets(
     """
     questions, uses = list[SetQuestion](), np.zeros(posterior.items, np.int64)
     before = np.bincount([item for each in answered for item in each], minlength=len(uses))
-    while len(questions) < n and len(items) >= size:
+    most = 0 if len(items) < size else n if len(items) <= _POOL else _POOL // (2 * size)
+    for wanted in filling(questions, n, "questions", most):
         keys = (uses,) if shown is None else (shown + uses, before + uses)
         shuffled = random.permutation(items)
         pool = shuffled[np.lexsort([key[shuffled] for key in keys])[:_POOL]]
@@ -58,8 +60,7 @@ def choose_item_sets(
         chooser.close([place[i] for i in each] for each in closed if place.keys() >= set(each))
         for each in (each for each in earlier if place.keys() >= set(each)):
             chooser.expect_answer(np.array([place[item] for item in each]))
-        wanted = n - len(questions)
-        for _ in range(wanted if len(pool) == len(items) else min(wanted, _POOL // (2 * size))):
+        for _ in steps(range(wanted)):
             found = None
             if shown is not None:
                 even = _least_shown((before + uses)[pool], (shown + uses)[pool], size)

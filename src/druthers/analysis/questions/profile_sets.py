@@ -13,6 +13,7 @@ from druthers.analysis.questions.sets import SetChooser
 from druthers.core.arrays import Floats, Integers
 from druthers.core.posterior import Posterior
 from druthers.core.profiles import Attribute, Profiles
+from druthers.core.progress import filling
 
 _POOL = 120  # profiles that are scored; of more, a random sample
 _MOST_LEVELS = 100  # a number with more values is taken to vary freely
@@ -106,7 +107,9 @@ def choose_profile_sets(
     )
     chooser.close([place.get(_key(row), -1) for row in s.values[~s.is_none]] for s in closed)
     questions = list[tuple[Profiles, float]]()
-    while len(questions) < n and (found := chooser.choose(size, among, [])):
+    for _ in filling(questions, n, "questions"):
+        if not (found := chooser.choose(size, among, [])):
+            break
         questions.append((pool.take(np.append(found.items, everything[len(among) :])), found.gain))
         if len(questions) < n:
             chooser.expect_answer(found.items)

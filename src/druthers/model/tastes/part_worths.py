@@ -25,6 +25,7 @@ from druthers.core.posterior import (
     unflatten,
 )
 from druthers.core.profiles import Profiles
+from druthers.core.progress import steps
 from druthers.ep import (
     CONVERGE,
     PLAIN,
@@ -170,7 +171,7 @@ class ProfilePosterior(Posterior):
             np.split(order, first[1:]),
             1 + _NUMBERS_AT_ONCE // self.coding.table.size // 4,
         )
-        for begin in range(0, len(people), step):
+        for begin in steps(range(0, len(people), step), "people"):
             own = slice(begin, begin + step)
             yield from zip(places[own], *self._people(people[own]), strict=True)
 
