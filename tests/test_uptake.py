@@ -150,6 +150,18 @@ def test_later_clicks_join_as_if_they_had_come_at_once(shop, clicks):
     assert rows(later) == rows(shop)
 
 
+def test_a_person_s_ratings_leave_their_clicks_as_they_were(shop):
+    later = shop.update(pd.DataFrame({"user": 3, "item": [0, 1], "rating": [5, 1]}), refit=False)
+    sets = later._answers.sets
+    assert sets.answers()[sets.are_clicks()].sum() == 1200 and np.isfinite(sets.rating).all()
+
+
+def test_held_out_clicks_that_are_random_cannot_be_predicted():
+    clicks = rated(lambda _: 0.0)[["user", "item"]]
+    model = druthers.fit(clicks.iloc[::2], threads=1)
+    assert model.evaluate(clicks.iloc[1::2]).error == pytest.approx(0.5, abs=0.04)
+
+
 def test_a_column_that_may_be_a_verdict_is_not_taken_for_clicks(clicks):
     with pytest.raises(druthers.InputError, match="give only the columns user and item"):
         druthers.fit(clicks.assign(stars=3))

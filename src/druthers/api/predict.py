@@ -32,6 +32,7 @@ from druthers.data import (
     spellings,
     teams,
 )
+from druthers.data.clicked import without_known_clicks
 from druthers.data.labels import find_people, heading, spelling_keys, unknown_item
 from druthers.data.later_files import known_places, reopened
 from druthers.data.layouts import rankings
@@ -294,6 +295,7 @@ def evaluate(record: Record, source: Source, new_items: bool, given: ReadKeyword
         posterior = _about(posterior, record.answers.profiles, held_out.profiles, name)
     asked = held_out.pairs.renumbered(users, items)
     shown = (reading.as_shown or held_out.sets).renumbered(users, items)
+    shown = without_known_clicks(shown, record.answers)
     covariates = _in_order(record, pd.DataFrame(asked.covariates, None, held_out.covariate_names))
     known, columns = record.answers.circumstances, held_out.circumstances
     situation = _situation(record, columns, asked.situation, name)

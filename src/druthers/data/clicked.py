@@ -17,6 +17,19 @@ def without_passed_over(answers: Answers, users: Integers) -> Answers:
     return replace(answers, sets=sets.keeping(~(sets.passed_over() & is_theirs)))
 
 
+def without_known_clicks(held_out: Sets, known: Answers) -> Sets:
+    """What a person clicked before was not passed over. Both have the same users and items."""
+
+    def cells(sets: Sets) -> Integers:
+        return (sets.user.astype(np.int64) << 32).repeat(np.diff(sets.start)) + sets.item
+
+    if not held_out.are_clicks().any():
+        return held_out
+    is_known = np.isin(cells(held_out), cells(known.sets)[~known.sets.passed_over()])
+    kept = held_out.keeping(~(is_known & held_out.passed_over()))
+    return kept.take(kept.says_something())
+
+
 def clickers(answers: Answers) -> Integers:
     return np.concatenate(
         [own.user[own.are_clicks()] for own in (answers.sets, answers.idle_ratings)]
@@ -47,11 +60,15 @@ def with_passed_over(answers: Answers, users: Integers | None = None) -> Answers
     return replace(answers, sets=sets, idle_ratings=idle)
 
 
-def _dealt(users: pd.Index, draws: Integers, items: int) -> Integers:
-    """From shuffled packs, so that no item is passed over more often than another by luck."""
-    keys = pd.util.hash_array(users.to_numpy(object))
+def _dealt(users: pd.Index, draws: Integers, counts: Integers) -> Integers:
+    """From shuffled packs, so that no item is passed over more often than another by luck.
+
+    The shuffle depends on the items' `counts` of clicks, so held-out clicks get another sample.
+    """
+    keys, items = pd.util.hash_array(users.to_numpy(object)), len(counts)
+    random = np.random.default_rng(np.append(keys.min() >> 32, counts).astype(np.uint32))
     packs = np.tile(np.arange(items), (-(-draws.sum() // items), 1))
-    cards = np.random.default_rng(keys.min()).permuted(packs, axis=1).ravel()
+    cards = random.permuted(packs, axis=1).ravel()
     return cards[keys.repeat(draws).argsort(kind="stable").argsort()]
 
 
@@ -60,7 +77,8 @@ def _above_others(clicks: Sets, users: pd.Index, pool: Integers) -> Sets:
     draws = np.full_like(sizes, items) if items <= _ALL_UP_TO else sizes.clip(_FEWEST_DRAWS)
     person = owners(starts(draws))
     turn = np.arange(len(person)) - starts(draws)[person]
-    drawn = turn if items <= _ALL_UP_TO else _dealt(users[clicks.user], draws, items)
+    counts = np.bincount(clicks.item, minlength=pool.max() + 1)[pool]
+    drawn = turn if items <= _ALL_UP_TO else _dealt(users[clicks.user], draws, counts)
     item = np.append(clicks.item, pool[drawn])
     person = np.append(owners(clicks.start), person)
     is_passed = np.arange(len(item)) >= len(clicks.item)
