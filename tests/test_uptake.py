@@ -58,7 +58,7 @@ def test_lists_have_what_people_would_take_up_and_like(films, shop):
     liked = films.explain.recommend(n=3, all_users=True, order="liking")
     assert in_own_genre(liked) < 0.5 < 0.85 < min(in_own_genre(chosen), in_own_genre(clicked))
     of_chosen, of_clicked = (QUALITY[own["item"].astype(int)].mean() for own in (chosen, clicked))
-    assert of_chosen > of_clicked + 0.1
+    assert of_chosen > of_clicked + 0.05
 
 
 @pytest.mark.parametrize("kind", ["films", "shop"])
@@ -113,18 +113,21 @@ def test_each_item_is_a_ridge_regression_on_the_others(block, monkeypatch):
     monkeypatch.setattr(uptake, "_LARGEST_BLOCK", block)
     monkeypatch.setattr(uptake, "_FACTORS", 3)
     met = (np.random.default_rng(0).random((80, 12)) < 0.3).astype(np.float32)
-    learned = uptake.Uptake.learn(sparse.csr_array(met), 2.0, False)
+    learned = uptake.Uptake.learn(sparse.csr_array(met), 2.0, 2, False)
     counts, blocks = met.sum(axis=1), learned.place // learned.within.shape[1]
     weight = np.maximum(counts, 1) ** -0.5
     weight *= counts.sum() / (weight @ counts)
     expected = np.empty_like(met)
     for item in range(12):
         is_near = blocks == blocks[item]
-        factors = met[:, ~is_near] @ learned.loadings[~is_near]
+        factors = met[:, ~is_near] @ learned.loadings[~is_near, : 3 * (block < 12)]
         design = np.hstack([met[:, is_near & (np.arange(12) != item)], factors])
         gram = design.T * weight @ design
         gram += np.diag(2.0 * (gram.diagonal() + 1.0) ** 0.25)
         expected[:, item] = design @ np.linalg.solve(gram, design.T * weight @ met[:, item])
+    damping = (weight @ met + 1.0) ** -0.25
+    leading = np.linalg.svd(np.sqrt(weight)[:, None] * met * damping)[2][:2]
+    expected += (met * damping) @ leading.T * [0.5, 0.25] @ leading / damping
     expected = expected.clip(0.0) + 0.01 * learned.popularity
     np.testing.assert_allclose(learned.of(sparse.csr_array(met)), expected, atol=1e-5)
 

@@ -71,7 +71,8 @@ def _merits(means: Floats, met: Any, uptake: Uptake) -> Floats:
     moments = [np.bincount(person, of_met**k, len(means)) / np.maximum(counts, 1) for k in (1, 2)]
     for power, moment in enumerate(moments, 1):  # with no items yet, the usual ones are everyone's
         moment[counts == 0] = means[counts == 0, : len(popularity)] ** power @ popularity
-    usual, slope = moments[0], _LOGITS_IN_A_PROBIT / np.sqrt(1.0 + moments[1] - moments[0] ** 2)
+    # The variance is an answer's noise, as much again for doubt, and that of the usual items.
+    usual, slope = moments[0], _LOGITS_IN_A_PROBIT / np.sqrt(2.0 + moments[1] - moments[0] ** 2)
     against = (usual[:, None] - means).astype(np.float32)
     against *= slope[:, None].astype(np.float32)
     odds = np.exp(np.minimum(against, 50.0, out=against), out=against)

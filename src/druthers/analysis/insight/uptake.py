@@ -1,6 +1,7 @@
 """Which items a person is likely to take up, from those that they and others have met.
 
 Each item is a ridge regression on the others, and one inverse gives them all (EASE; Steck 2019).
+Where it predicts better, a person's projection on the leading factors is added, to smooth it.
 A large catalogue is cut into blocks by popularity, each of which sees the rest through a few
 factors. `met` is a sparse (people, items) matrix of ones throughout.
 """
@@ -21,7 +22,7 @@ _LARGEST_BLOCK, _MOST_WEIGHTS, _FACTORS = 4096, 2**27, 64
 _FLOOR = 0.01  # times an item's popularity, which orders what nothing else speaks for
 # The trial that sets the penalty: its items and people at most, and the share that it hides.
 _TRIAL_ITEMS, _TRIAL_PEOPLE, _HIDDEN = 1024, 2000, 0.2
-_PENALTIES = np.log(4.0), np.log(16384.0)
+_PENALTIES, _RANKS = (np.log(4.0), np.log(16384.0)), (0, 8, 16, 32, 64)
 # A balanced deal is slightly predictable, so popularity must be beaten by a margin, and surely.
 _LEAST_LIFT, _SURE = 1.02, 2.5
 _MOST_ANSWERS = 20_000_000  # past which a sample of the people is learned from
@@ -51,25 +52,27 @@ class Uptake:
     is_of_clicks: bool  # which say nothing more of liking
 
     @classmethod
-    def learn(cls, met: Any, penalty: float, is_of_clicks: bool) -> Self:
+    def learn(cls, met: Any, penalty: float, rank: int, is_of_clicks: bool) -> Self:
         items, by_item = met.shape[1], _weighted(met).T.tocsr()
         count = -(-items // min(_LARGEST_BLOCK, _MOST_WEIGHTS // items))
         width = -(-items // count)
-        loadings = _loadings(by_item, _FACTORS if count > 1 else 0)
-        factors = by_item.T @ loadings
+        loadings, back = _factors(by_item, _FACTORS if count > 1 else rank)
+        shared = loadings.shape[1] if count > 1 else 0  # one block has no others to see
+        factors = by_item.T @ loadings[:, :shared]
         of_factors, with_factors = factors.T @ factors, by_item @ factors
         counts, within = met.sum(axis=0) + 0.5, np.zeros((items, width), np.float32)
         order = np.argsort(-counts, kind="stable")
         across = np.zeros((loadings.shape[1], count * width), np.float32)
+        across[:, :items] = _tapered(back, rank)[:, order]
         for begin in range(0, items, width):
             block = order[begin : begin + width]
-            size, own = len(block), loadings[block]
+            size, own = len(block), loadings[block, :shared]
             gram = (by_item[block] @ by_item[block].T).toarray()
             # The factors leave out the block's own items, so that none predicts itself.
             cross = with_factors[block] - gram @ own
             outside = of_factors - with_factors[block].T @ own - own.T @ cross
             weights = _regressions(np.block([[gram, cross], [cross.T, outside]]), penalty)
-            across[:, begin : begin + size] = weights[size:, :size]
+            across[:shared, begin : begin + size] += weights[size:, :size]
             within[block, :size] = weights[:size, :size] - own @ weights[size:, :size]
         return cls(
             np.argsort(order),
@@ -91,7 +94,7 @@ class Uptake:
         line = owners(met.indptr) * blocks + self.place[met.indices] // width
         by_block = sparse.csr_array((met.data, (line, met.indices)), (people * blocks, known))
         scores = (by_block @ self.within).reshape(people, -1)
-        if blocks > 1:
+        if self.across.size:
             scores += (met @ self.loadings) @ self.across
         scores = scores.take(self.place, axis=1)
         scores = np.maximum(scores, 0.0, out=scores) + _FLOOR * self.popularity
@@ -117,16 +120,17 @@ def uptake_of(answers: Answers, mean: Floats) -> Uptake | None:
         popularity, liking = (own - own.mean() for own in (counts[counts > 0], mean[counts > 0]))
         if not _is_positive(popularity * liking):
             return None
-    penalty, gains = _trial(met)
-    return Uptake.learn(met, penalty, is_of_clicks) if is_of_clicks or _is_positive(gains) else None
+    penalty, rank, gains = _trial(met)
+    is_choice = is_of_clicks or _is_positive(gains)
+    return Uptake.learn(met, penalty, rank, is_of_clicks) if is_choice else None
 
 
 def _is_positive(sample: Floats) -> bool:
     return bool(sample.sum() > _SURE * np.sqrt(sample @ sample))
 
 
-def _trial(met: Any) -> tuple[float, Floats]:
-    """The penalty that best predicts hidden items from people's others; and its gains.
+def _trial(met: Any) -> tuple[float, int, Floats]:
+    """The penalty and rank that best predict hidden items from people's others; and the gains.
 
     There is a gain on popularity for each person tried, unless another has the very same items.
     """
@@ -154,13 +158,18 @@ def _trial(met: Any) -> tuple[float, Floats]:
         )
 
     @cache
-    def fits(log_penalty: float) -> Floats:
-        return cosines(known @ _regressions(gram.copy(), float(np.exp(log_penalty))))
+    def regressed(log_penalty: float) -> Floats:
+        return np.asarray(known @ _regressions(gram.copy(), float(np.exp(log_penalty))))
 
-    best = minimize_scalar(lambda at: -fits(at).sum(), bounds=_PENALTIES, options={"xatol": 0.3}).x
+    best = minimize_scalar(
+        lambda at: -cosines(regressed(at)).sum(), bounds=_PENALTIES, options={"xatol": 0.3}
+    ).x
+    loadings, back = _factors(weighted.T.tocsr(), max(_RANKS))
+    factors = known @ loadings
+    rank = max(_RANKS, key=lambda at: cosines(regressed(best) + factors @ _tapered(back, at)).sum())
     odds = counts / (np.count_nonzero(np.diff(met.indptr)) + 1.0 - counts)
-    gains = fits(best) - _LEAST_LIFT * cosines(odds)
-    return float(np.exp(best)), gains[copies[alike[people]] == 1]
+    gains = cosines(regressed(best)) - _LEAST_LIFT * cosines(odds)
+    return float(np.exp(best)), rank, gains[copies[alike[people]] == 1]
 
 
 def _weighted(met: Any) -> Any:
@@ -187,14 +196,21 @@ def _regressions(gram: Floats, penalty: float) -> Floats:
     return np.ascontiguousarray(weights)
 
 
-def _loadings(by_item: Any, factors: int) -> Floats:
-    """The leading singular vectors, with popular items damped."""
-    if (factors := min(factors, min(by_item.shape) - 1)) < 1:
-        return np.empty((by_item.shape[0], 0), np.float32)
+def _factors(by_item: Any, factors: int) -> tuple[Floats, Floats]:
+    """To the leading singular vectors, with popular items damped, and back again."""
+    if (factors := min(factors, min(by_item.shape) - 1)) < 1 or not by_item.nnz:
+        return (none := np.empty((by_item.shape[0], 0), np.float32)), none.T
     from scipy.sparse.linalg import svds  # slow to import
 
     damping = (by_item.power(2).sum(axis=1)[:, None] + 1.0) ** -0.25
-    vectors = svds(
+    vectors, values, _ = svds(
         (by_item * damping).tocsr(), factors, tol=0.1, rng=0, return_singular_vectors="u"
-    )[0]
-    return np.ascontiguousarray(damping * vectors)
+    )
+    vectors = vectors[:, np.argsort(-values)]
+    return np.ascontiguousarray(damping * vectors), (vectors / damping).T
+
+
+def _tapered(back: Floats, rank: int) -> Floats:
+    """The first factor counts half as much as the regression, and those past `rank` nothing."""
+    left = (rank - np.arange(len(back), dtype=np.float32)).clip(0.0)
+    return np.asarray(back * (0.5 * left[:, None] / max(rank, 1)))
