@@ -8,6 +8,7 @@ learns its hyperparameters again. Times are medians of CPU time, on one thread.
 
 import time
 import warnings
+from dataclasses import replace
 from importlib.metadata import version
 from itertools import islice
 
@@ -23,7 +24,8 @@ import druthers
 from druthers.analysis.questions import Rules, answered_pairs, choose
 from druthers.api.folding import followed
 from druthers.core.answers import Pairs
-from druthers.data.merge import with_pairs
+from druthers.data.merge import appended
+from druthers.model.following import Change
 
 PEOPLE, EACH, STEPS, FEATURES = 1000, 10, 20, 4
 FEW, MANY, USER = 100, 10_000, "u0"
@@ -57,7 +59,8 @@ def by_indices(model, truth, _):
     while True:
         start = time.process_time()
         answer = Pairs.of(user, [a], [b], 1 if truth[a] > truth[b] else -1, sided=True)
-        record = followed(record, with_pairs(record.answers, answer), np.array([user]), 1)
+        old, new = record.answers, replace(record.answers, pairs=answer)
+        record = followed(record, Change(old, new, appended(old, new), np.array([user])))
         rules = Rules(answered_pairs(record.answers, user))
         ((a, b, _),) = choose(record.fit.posterior, user, random, rules, strategy="bald")
         yield time.process_time() - start

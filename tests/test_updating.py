@@ -90,12 +90,14 @@ def test_a_seldom_seen_item_moves_without_a_refit(items):
 
 def test_the_lag_outlasts_saving(tmp_path):
     random = np.random.default_rng(0)
-    answers, passes = votes(random, crowd(random, 30, 5), 2012), []
+    answers, passes = votes(random, crowd(random, 30, 5), 2240), []
     model = fit(answers[:2000])
-    for row in range(2000, 2012):
+    for row in range(2000, 2240, 30):
         model.save(tmp_path / "m", overwrite=True)
         model = druthers.load(tmp_path / "m")
-        model = model.update(answers[row : row + 1], progress=lambda at, _: passes.append(at))
+        model = model.update(
+            answers[row : row + 30].assign(user="0"), progress=lambda at, _: passes.append(at)
+        )
     assert passes.count(1) == 1
 
 

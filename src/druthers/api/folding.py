@@ -5,23 +5,24 @@ from dataclasses import replace
 import numpy as np
 
 from druthers.core.answers import Answers
-from druthers.core.arrays import Integers
+from druthers.model import following
+from druthers.model.following import Change
 from druthers.storage.record import Record
 
 HELD = (
     "Answers were folded in since the last fit, and the population may not reflect them. "
     "The next update refits it."
 )
-_MOST_LAG = 0.005
-_FEW_ANSWERS = 2000  # of which one person can change much, and a refit is quick
+#: A refit is due after so many answers, but within these shares of all.
+_ANSWERS_A_REFIT, _MOST_LAG = 200, (0.05, 0.2)
+_MOST_AT_ONCE = 0.02  # a share that makes a refit worth its time
+_FEW_ANSWERS = 500  # of which one can change much, and a refit is quick
 _HALF_KNOWN = 5.0  # after so many answers, a person tells half of what they can of the population
 
 
-def folded(record: Record, answers: Answers, users: Integers) -> Record | None:
-    """The record with `answers`, in which only `users` (ascending) have new ones.
-
-    It is folded in whatever that does to the population. None means that it cannot be.
-    """
+def folded(record: Record, change: Change) -> Record | None:
+    """With the population held, whatever the answers say of it. None if it cannot be."""
+    answers, users = change.both, change.users
     if not _is_alike(record, answers):
         return None
     if (posterior := record.fit.posterior.folded(answers, users)) is None:
@@ -33,32 +34,42 @@ def folded(record: Record, answers: Answers, users: Integers) -> Record | None:
     )
 
 
-def followed(record: Record, answers: Answers, users: Integers) -> Record | None:
-    """As `folded`, but None unless every result stays close to a refit's."""
-    before = record.fit.posterior
-    if record.lag >= 1.0 or len(record.answers) < _FEW_ANSWERS:
+def followed(record: Record, change: Change, forced: bool = False) -> Record | None:
+    """With the shared effects following. Unless `forced`, None if a refit is due."""
+    both = change.both
+    count, share = len(record.answers), _share_that_is_new(change)
+    lag = record.lag + share
+    is_due = lag > np.clip(_ANSWERS_A_REFIT / max(count, 1), *_MOST_LAG) or not record.fit.converged
+    if not forced and (is_due or count < _FEW_ANSWERS or share > _MOST_AT_ONCE):
         return None
-    if not (record.fit.converged and _is_alike(record, answers)):
+    if not _is_alike(record, both) or _ends_solitude(record, change):
         return None
-    lag = record.lag + _share_that_is_new(record.answers, answers)
-    if len(users) != 1 or lag > _MOST_LAG:
-        return None
-    if (posterior := before.followed(answers, users)) is None:
+    if (posterior := following.followed(record.fit.posterior, change)) is None:
         return None
     fit = replace(record.fit, posterior=posterior)
-    return replace(record, fit=fit, answers=answers, item_answers=answers.per_item(), lag=lag)
+    return replace(record, fit=fit, answers=both, item_answers=both.per_item(), lag=lag)
 
 
 def _is_alike(record: Record, answers: Answers) -> bool:
-    gains_anchor = answers.is_anchored and record.fit.posterior.anchored is None
-    return not gains_anchor and answers.covariate_names == record.answers.covariate_names
+    old, gains_anchor = record.answers, answers.is_anchored and not record.fit.posterior.anchored
+    is_same = answers.covariate_names == old.covariate_names and answers.has_teams == old.has_teams
+    return is_same and not gains_anchor
 
 
-def _share_that_is_new(old: Answers, both: Answers) -> float:
+def _ends_solitude(record: Record, change: Change) -> bool:
+    """Whether a second person has come. Answers are sorted by user."""
+
+    def is_of_one(answers: Answers) -> bool:
+        ends = (own.user[[0, -1]].tolist() for own in (answers.pairs, answers.sets) if len(own))
+        return len({user for own in ends for user in own}) < 2
+
+    return is_of_one(record.answers) and not is_of_one(change.both)
+
+
+def _share_that_is_new(change: Change) -> float:
     """By answers or by people, whichever is more. A change of mind counts as one answer."""
-    after = both.per_user()
-    before = np.pad(old.per_user(), (0, len(after) - len(old.users)))
-    weight = both.weight
+    weight, after, before = change.both.weight, change.both.per_user(), change.old.per_user()
+    before = np.pad(before, (0, len(after) - len(before)))
     by_answers = (weight @ before) / (weight @ after)
-    known_before, known_after = (weight @ (each / (each + _HALF_KNOWN)) for each in (before, after))
-    return float(max(1.0 - by_answers, 1.0 - known_before / known_after, 1.0 / after.sum()))
+    known = [weight @ (1.0 - 1.0 / (1.0 + (each / _HALF_KNOWN) ** 2)) for each in (before, after)]
+    return float(max(1.0 - by_answers, 1.0 - known[0] / known[1], 1.0 / after.sum()))

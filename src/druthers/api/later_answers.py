@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
-from druthers.core.answers import GRADES, Answers, Pairs
+from druthers.core.answers import Answers
 from druthers.core.arrays import Integers
 from druthers.core.errors import InputError
 from druthers.core.notices import Code, Notice, code_of, excluding
@@ -23,15 +22,17 @@ from druthers.data.formats import rereadable
 from druthers.data.inputs import FeatureTable
 from druthers.data.labels import place_of
 from druthers.data.later_files import reopened
-from druthers.data.layouts import chances, clicks, two_sides
+from druthers.data.layouts import chances, clicks
 from druthers.data.layouts.wide import by_place
-from druthers.data.merge import aligned, appended, next_place, with_unranked
-from druthers.data.options import DEFAULTS, OF_ATTRIBUTES, ReadKeywords, ReadOptions
+from druthers.data.live import read_live
+from druthers.data.merge import aligned, appended, with_unranked
+from druthers.data.options import OF_ATTRIBUTES, ReadKeywords, ReadOptions
 from druthers.data.rated import refuse_unplaced_ratings
-from druthers.data.repeats import copies, refuse_copies
+from druthers.data.repeats import copies, may_be_copy, refuse_copies
 from druthers.data.situations import check_situated
 from druthers.distributed.cluster import Cluster
 from druthers.methods import METHODS
+from druthers.model.following import Change
 from druthers.storage.record import Record
 
 _NUMBERED = Notice(Code.NUMBERED_PEOPLE)
@@ -135,36 +136,23 @@ def _require_situated(record: Record, options: ReadOptions, source: str) -> None
         )
 
 
-def one_known_pair(record: Record, source: Source | None) -> Pairs | None:
-    """A live answer: a frame of one row `user,a,b,outcome`, in the model's own labels.
-
-    The readers would give the same, in several times what the rest of the update takes.
-    """
-    if not isinstance(source, pd.DataFrame) or source.shape != (1, 4 + ("gain" in source)):
+def live_change(record: Record, source: Source | None, repeats: bool) -> Change | None:
+    """If the source is one answer that needs no more than `read_live`."""
+    if record.by is not None or record.unplaced_raters or _NUMBERED in record.notes:
         return None
-    answers, row = record.answers, dict(zip(source.columns, source.to_numpy()[0], strict=True))
-    user, a, b, outcome = cells = [row.get(name) for name in ("user", "a", "b", "outcome")]
-    if record.by is not None or record.reading != DEFAULTS or answers.covariate_names:
+    likelihood, options = record.fit.posterior.likelihood, record.reading
+    if record.is_start or likelihood.chance_noise:
         return None
-    if answers.profiles is not None:
+    has_grades = likelihood.thresholds.size > 1 and not options.outcomes
+    if (live := read_live(source, record.answers, layouts_of(record), options, has_grades)) is None:
         return None
-    if answers.circumstances or two_sides.LAYOUT.name not in layouts_of(record):
+    if not repeats and may_be_copy(*live):
         return None
-    if not all(isinstance(cell, str) and cell for cell in cells) or outcome not in GRADES:
-        return None
-    offers_tie = answers.pairs.offers_tie.any()
-    found = [place_of(answers.users, user), place_of(answers.items, a), place_of(answers.items, b)]
-    if min(found) < 0 or a == b or (outcome == "tie" and not offers_tie):
-        return None
-    sided = len(layouts_of(record)) > 1 or answers.pairs.sided.any()
-    said = GRADES[outcome], 1, offers_tie, sided
-    return Pairs.of(found[0], found[1:2], found[2:], *said, place=next_place(answers))
+    return Change(live.old, live.new, appended(live.old, live.new, repeats), np.array([live.user]))
 
 
-def joined_to(
-    record: Record, reading: Reading, repeats: bool
-) -> tuple[Answers, Integers, list[str]]:
-    """All the answers; the users whose answers have changed, ascending; and what to warn of."""
+def joined_to(record: Record, reading: Reading, repeats: bool) -> tuple[Change, list[str]]:
+    """And what to warn of."""
     before, same_layout = record.answers.per_user(), reading.layout in layouts_of(record)
     old, new, warnings = aligned(record.answers, reading.answers, same_layout, before > 0)
     if not repeats:
@@ -186,7 +174,11 @@ def joined_to(
     if notes:  # the user with no name is now another person
         gave.append(np.flatnonzero(old.users == ""))
     users = np.unique(np.concatenate([*gave, np.arange(len(old.users), len(both.users))]))
-    return both, users.astype(np.int64), [*warnings, *notes, *said_of(reading, record)]
+    return Change(old, new, both, users.astype(np.int64)), [
+        *warnings,
+        *notes,
+        *said_of(reading, record),
+    ]
 
 
 def layouts_of(record: Record) -> list[str]:

@@ -11,9 +11,9 @@ from druthers.api.later_answers import (
     has_nameless,
     joined_to,
     layouts_of,
+    live_change,
     needs_all_answers,
     notes_after,
-    one_known_pair,
     read_later,
     said_of,
     with_background,
@@ -29,7 +29,6 @@ from druthers.api.solve import (
     warnings_of,
 )
 from druthers.core.answers import Answers
-from druthers.core.arrays import Integers
 from druthers.core.errors import InputError
 from druthers.core.features import Features
 from druthers.core.notices import Code, excluding, of_groups, warn
@@ -39,12 +38,12 @@ from druthers.data import Reading, Source, labels
 from druthers.data.contents import NO_CONTENTS, Contents
 from druthers.data.features import Key
 from druthers.data.inputs import FeatureTable, Inputs, match_inputs
-from druthers.data.merge import with_pairs
 from druthers.data.options import ReadKeywords
 from druthers.distributed.cluster import Cluster, connected
 from druthers.distributed.parted import PartedPosterior
 from druthers.ep.posterior import PersonalPosterior
 from druthers.methods import METHODS
+from druthers.model.following import Change
 from druthers.storage.record import Record
 
 _NEEDS_REFIT = "Leave out refit=False (--no-refit)."
@@ -97,10 +96,10 @@ def _update(
 ) -> Record:
     keys = [table.key for table in tables if table.source is not None]
     plain = not (refit.wanted or given or keys or any(table.categorical for table in tables))
-    if plain and (pair := one_known_pair(record, source)) is not None:
-        answers = with_pairs(record.answers, pair)
-        if result := _quickly(record, answers, pair.user.astype(np.int64), refit):
-            return result
+    change = live_change(record, source, repeats) if plain else None
+    if change and (result := _quickly(record, change, refit)):
+        warn(*without_content(result, len(record.answers.items)))
+        return result
 
     # Groups are fitted on this machine, from all the answers.
     is_plain = isinstance(record.fit.posterior.steady, PersonalPosterior) and not record.is_start
@@ -140,11 +139,10 @@ def _update(
     return replace(result, notes=notes, groups=dict(sorted(groups.items())))
 
 
-def _quickly(record: Record, answers: Answers, users: Integers, refit: Refit) -> Record | None:
-    if refit.wanted:
-        return None
-    fold = followed if refit.wanted is None else folded
-    return fold(record, answers, users)
+def _quickly(record: Record, change: Change, refit: Refit) -> Record | None:
+    if refit.wanted is None:
+        return followed(record, change)
+    return None if refit.wanted else folded(record, change) or followed(record, change, forced=True)
 
 
 def _table(
@@ -185,15 +183,18 @@ def _updated(
     if reading is None and refit.wanted is False and not has_features:
         return record
     if reading is not None:
-        answers, users, said = joined_to(record, reading, repeats)
+        change, said = joined_to(record, reading, repeats)
+        answers = change.both
         warnings += said
         described = with_background(record, reading, tables)
         # A fit that left out the sides has no use for them until a refit looks at them again.
         unsided = reading.layout == record.layout and not record.answers.pairs.sided.any()
         has_sides = unsided and answers.pairs.sided.any()
         if not has_features and (described is record or refit.wanted is False):
-            folding = _with_sides(answers, False) if has_sides else answers
-            if result := _quickly(described, folding, users, refit):
+            if has_sides:
+                new, unsided_both = (_with_sides(own, False) for own in (change.new, answers))
+                change = replace(change, new=new, both=unsided_both)
+            if result := _quickly(described, change, refit):
                 return with_layout(result, reading)
         answers = _with_sides(answers, True) if has_sides else answers
         record = with_layout(described, reading)

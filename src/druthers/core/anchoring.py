@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 
 from druthers.core.answers import Anchoring, Answers, Pairs, Sets, Verdict
 from druthers.core.arrays import Floats, Integers, owners, starts
-from druthers.core.posterior import Posterior
+from druthers.core.posterior import Population, Posterior
 from druthers.core.situations import Standings, Worths, unspecified
 
 #: Its index. It goes first, so that it stays there when items are added.
@@ -107,9 +108,12 @@ class AnchoredPosterior(Posterior):
 
     def __init__(self, anchored: Posterior) -> None:
         self.anchored, self.likelihood = anchored, anchored.likelihood
-        self.population = anchored.population.take(np.arange(1, anchored.items))
         self.standings = anchored.standings and _Unanchored(anchored.standings)
         self.has_tastes = anchored.has_tastes
+
+    @cached_property
+    def population(self) -> Population:  # type: ignore[override]
+        return self.anchored.population.take(np.arange(1, self.anchored.items))
 
     def within(self, situation: Floats) -> Self:
         return type(self)(self.anchored.within(situation))
@@ -141,8 +145,4 @@ class AnchoredPosterior(Posterior):
 
     def folded(self, answers: Answers, users: Integers, around: Any = None) -> Self | None:
         after = self.anchored.folded(with_anchor(answers), users)
-        return None if after is None else type(self)(after)
-
-    def followed(self, answers: Answers, users: Integers, around: Any = None) -> Self | None:
-        after = self.anchored.followed(with_anchor(answers), users)
         return None if after is None else type(self)(after)

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from enum import IntEnum
-from typing import NamedTuple, Self, TypeVar
+from itertools import pairwise
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -136,8 +137,8 @@ class Pairs:
         """What favours `a` besides its utility: the covariates, then, if `sided`, its side."""
         return np.column_stack([self.covariates, self.sided]) if sided else self.covariates
 
-    def take(self, chosen: Integers | Flags) -> Self:
-        return type(self)(*(getattr(self, own.name)[chosen] for own in fields(self)))
+    def take(self, chosen: Integers | Flags | slice) -> Self:
+        return type(self)(*[column[chosen] for column in vars(self).values()])
 
 
 class Verdict(IntEnum):
@@ -195,18 +196,22 @@ class Sets:
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
         """One part's questions after another's."""
+        if len(parts := [part for part in parts if len(part)] or parts[:1]) == 1:
+            return parts[0]
 
         def optional(name: str, key: str) -> np.ndarray:
             columns = [getattr(part, name) for part in parts]
-            like = max(columns, key=np.size)
-            if not like.size:
-                return np.asarray(like)
+            if not (filled := [column for column in columns if column.size]):
+                return np.asarray(columns[0])
+            if len(filled) == len(parts):
+                return np.concatenate(filled)
+            like = filled[0]
             shapes = [(len(getattr(part, key)), *like.shape[1:]) for part in parts]
             return np.concatenate([np.resize(*each) for each in zip(columns, shapes, strict=True)])
 
         return cls(
             np.concatenate([part.user for part in parts]),
-            starts(np.concatenate([np.diff(part.start) for part in parts])),
+            starts(np.concatenate([part.start[1:] - part.start[:-1] for part in parts])),
             np.concatenate([part.item for part in parts]),
             np.concatenate([part.group for part in parts]),
             **{name: optional(name, key) for name, key in _OPTIONAL_OF_SETS.items()},
@@ -219,24 +224,37 @@ class Sets:
         return replace(self, user=users[self.user], item=items[self.item])
 
     def take(self, chosen: Integers | Flags) -> Self:
-        questions = np.arange(len(self))[chosen]
-        return self.of(questions, spans(self.start, questions), np.diff(self.start)[questions])
+        questions: Any = np.flatnonzero(chosen) if chosen.dtype == np.bool_ else chosen
+        if len(questions) == 0 or (chosen.dtype == np.bool_ and len(questions) == len(self)):
+            return self._run(0, len(questions))
+        sizes = self.start[questions + 1] - self.start[questions]
+        return self.of(questions, spans(self.start, questions), starts(sizes))
+
+    def split(self, places: Integers) -> list[Self]:
+        """Views of the runs of questions that begin at 0 and at these places."""
+        return [self._run(*ends) for ends in pairwise([0, *places.tolist(), len(self)])]
+
+    def _run(self, begin: int, end: int) -> Self:
+        if end - begin == len(self):
+            return self
+        start = self.start[begin : end + 1]
+        return self.of(slice(begin, end), slice(start[0], start[-1]), start - start[0])
 
     def keeping(self, shown: Flags) -> Self:
         """Some of the items of each question, with its groups numbered afresh."""
         sizes = np.bincount(owners(self.start)[shown], minlength=len(self))
-        kept = self.of(np.flatnonzero(sizes), np.flatnonzero(shown), sizes[sizes > 0])
+        kept = self.of(np.flatnonzero(sizes), np.flatnonzero(shown), starts(sizes[sizes > 0]))
         steps = np.cumsum(np.diff(kept.group, prepend=0) != 0, dtype=np.int32)
         return replace(kept, group=steps - steps[kept.start[:-1]].repeat(np.diff(kept.start)))
 
-    def of(self, questions: Integers, shown: Integers, sizes: Integers) -> Self:
+    def of(self, questions: Integers | slice, shown: Integers | slice, start: Integers) -> Self:
         places = {"user": questions, "item": shown}
         optional = {
             name: column[places[key]] if (column := getattr(self, name)).size else column
             for name, key in _OPTIONAL_OF_SETS.items()
         }
         user, item, group = self.user[questions], self.item[shown], self.group[shown]
-        return type(self)(user, starts(sizes), item, group, **optional)
+        return type(self)(user, start, item, group, **optional)
 
     def situations(self, columns: int) -> Floats:
         """(questions, columns): what each question's items have in common, and otherwise NaN."""
@@ -257,7 +275,7 @@ class Sets:
         return self if is_sorted else self.take(np.argsort(self.user, kind="stable"))
 
     def are_ratings(self) -> Flags:
-        return np.asarray(np.resize(self.scale, len(self)) != 0)
+        return self.scale != 0 if self.scale.size else np.zeros(len(self), np.bool_)
 
     def answers(self) -> Integers:
         """How many answers each stands for: one, or one for each rating or click."""
@@ -267,7 +285,7 @@ class Sets:
         return np.where(self.are_ratings(), sizes, 1)
 
     def are_clicks(self) -> Flags:
-        return np.asarray(np.resize(self.scale, len(self)) == CLICKS)
+        return self.scale == CLICKS if self.scale.size else np.zeros(len(self), np.bool_)
 
     def passed_over(self) -> Flags:
         """Which of `item` are there only to stand below someone's clicks."""
@@ -302,7 +320,7 @@ class Anchoring:
     def renumbered(self, users: Integers, items: Integers) -> Self:
         return replace(self, user=users[self.user], item=items[self.item])
 
-    def take(self, chosen: Integers | Flags) -> Self:
+    def take(self, chosen: Integers | Flags | slice) -> Self:
         return type(self)(self.user[chosen], self.item[chosen], self.above[chosen])
 
 

@@ -13,6 +13,7 @@ Flags = NDArray[np.bool_]
 #: In place of an optional array.
 NOTHING = np.empty(0)
 NO_MATRIX = np.empty((0, 0))
+_FEW_LINES = 64
 
 
 def starts(sizes: Integers) -> Integers:
@@ -32,6 +33,18 @@ def gathered(parts: Iterable[Sequence[np.ndarray]]) -> list[np.ndarray]:
             whole.resize((size + len(own), *whole.shape[1:]), refcheck=False)
             whole[size:] = own
     return wholes
+
+
+def inserted(array: np.ndarray, places: Integers, lines: np.ndarray) -> np.ndarray:
+    """`np.insert` of lines before ascending places. For a few, slices are many times quicker."""
+    if len(places) > _FEW_LINES:
+        return np.insert(array, places, lines, axis=0)
+    pieces: list[np.ndarray] = []
+    begin = 0
+    for at, place in enumerate(places.tolist()):
+        pieces += array[begin:place], lines[at : at + 1]
+        begin = place
+    return np.concatenate([*pieces, array[begin:]], dtype=array.dtype)
 
 
 def tally(index: Integers, counts: Integers, size: int) -> Integers:

@@ -350,10 +350,6 @@ class Posterior(ABC):
         """
         return None
 
-    def followed(self, answers: Answers, users: Integers, around: Any = None) -> "Posterior | None":
-        """As `folded`, but close to a refit for everyone, provided that the new answers are few."""
-        return self.folded(answers, users, around)
-
     def to_arrays(self, with_people: bool) -> Arrays:
         """Numeric arrays for the model file; without people, nothing about any one person."""
         raise TypeError("this is a view of another posterior, which is the one to save")

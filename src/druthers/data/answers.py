@@ -34,7 +34,7 @@ from druthers.data.reading import Reading, reading_of
 from druthers.data.table import Table, combinations, index_labels
 
 # The questions from `ask` come back answered, and a survey's export is fitted as it is.
-_OUR_COLUMNS = ("gain", "asked_at", "answered_at")
+OUR_COLUMNS = ("gain", "asked_at", "answered_at")
 
 
 def read_answers(
@@ -189,7 +189,7 @@ def _of_items(table: Table, options: ReadOptions, by: str | None, notes: list[st
     parts = [_situated(part, options, notes) for part in parts]
     notes[:] = dict.fromkeys(notes) if len(parts) > 1 else notes
     used = {place for part in parts for place in part.table.roles.values()}
-    named = {*options.spoken_for(), "", *_OUR_COLUMNS}
+    named = {*options.spoken_for(), "", *OUR_COLUMNS}
     named |= {heading(each.name) for each in parts[0].circumstances}
     unused = [n for at, n in enumerate(table.names) if at not in used and heading(n) not in named]
     if unused:

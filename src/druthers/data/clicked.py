@@ -88,7 +88,7 @@ def _above_others(clicks: Sets, users: pd.Index, pool: Integers) -> Sets:
     like = np.append(
         np.arange(len(clicks.item)), clicks.start[:-1].repeat(draws) + turn % sizes.repeat(draws)
     )
-    whole = clicks.of(np.arange(len(clicks)), like[kept], np.bincount(person[kept]))
+    whole = clicks.of(np.arange(len(clicks)), like[kept], starts(np.bincount(person[kept])))
     is_passed = is_passed[kept]
     return replace(
         whole,

@@ -1,5 +1,6 @@
 """Times as people write them: dates become days since 1970, and plain numbers stay as they are."""
 
+from datetime import date
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -95,6 +96,15 @@ def days_of(moments: Any) -> Floats:
     days = np.where(index.isna(), np.nan, index.to_numpy("datetime64[us]").view(np.int64))
     days /= 1e6 * _DAY
     return np.where((days >= _FIRST_DAY) & (days < _LAST_DAY), days, np.nan)
+
+
+def day_of(moment: date | str) -> float:
+    """As `days_of`, for one; NaN if it is no date."""
+    try:
+        day = pd.Timestamp(moment).as_unit("us").asm8.view(np.int64) / (1e6 * _DAY)
+    except (AttributeError, ValueError):
+        return np.nan
+    return float(day) if _FIRST_DAY <= day < _LAST_DAY else np.nan
 
 
 def moments_of(days: Floats) -> pd.DatetimeIndex:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from druthers.core.arrays import Integers
 from druthers.core.errors import InputError
@@ -122,10 +123,19 @@ def find_people(known: pd.Index, wanted: pd.Index) -> Integers:
     return np.where((found < 0) | nameless, NEW_PERSON, found)
 
 
-def place_of(known: pd.Index, label: object) -> int:
+def place_of(known: pd.Index, text: object) -> int:
     """The index of exactly this label, or -1. For one label, far quicker than `get_indexer`."""
-    place = known.get_loc(label) if isinstance(label, str) and label in known else -1
+    place = known.get_loc(text) if isinstance(text, str) and text in known else -1
     return place if isinstance(place, int) else -1
+
+
+def with_label(known: pd.Index, text: str) -> tuple[pd.Index, int]:
+    """`known`, or a copy with this label last; and its place. No label is hashed."""
+    texts = pa.chunked_array([pa.array(known, pa.large_string())])
+    if (place := pc.index(texts, text).as_py()) >= 0:
+        return known, place
+    longer = pa.concat_arrays([*texts.chunks, pa.array([text], pa.large_string())])
+    return pd.Index(pd.array(longer, known.dtype)), len(known)
 
 
 def find_items(known: pd.Index, wanted: pd.Index, where: str = "") -> Integers:

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from druthers.core.answers import Anchoring, Answers, Pairs, Sets
-from druthers.core.arrays import Flags, Floats, Integers
+from druthers.core.arrays import Flags, Floats, Integers, inserted
 from druthers.core.errors import InputError
 from druthers.core.profiles import Profiles
 from druthers.core.wording import some, suggestion
@@ -20,10 +20,12 @@ from druthers.data.rated import all_ratings, with_sets_joined
 
 def with_pairs(answers: Answers, more: Pairs) -> Answers:
     """`more` has the indices and the covariates of `answers`. Each goes after its user's own."""
+    if not len(more):
+        return answers
     more = more.by_user()
     places = answers.pairs.user.searchsorted(more.user, side="right")
     old, new = vars(answers.pairs), vars(more)
-    columns = {name: np.insert(old[name], places, new[name], axis=0) for name in old}
+    columns = {name: inserted(old[name], places, new[name]) for name in old}
     return replace(answers, pairs=Pairs(**columns))
 
 
@@ -38,14 +40,16 @@ def merged(old: Answers, new: Answers, same_layout: bool) -> Answers:
 
 def appended(old: Answers, new: Answers, repeats: bool = False) -> Answers:
     """Of answers that are `aligned`. With `repeats`, a rating that is given again counts again."""
-    direct = Anchoring.joined([old.anchoring, new.anchoring])
     if len(new.anchoring):  # as within a file, a yes or no that is said again counts once
-        direct = direct.take(~pd.DataFrame(vars(direct)).duplicated().to_numpy())
-    if (places := np.append(new.pairs.place, new.sets.place)).size:
-        shift = next_place(old) - places.min()
+        direct = Anchoring.joined([old.anchoring, new.anchoring])
+        old = replace(
+            old, anchoring=direct.take(~pd.DataFrame(vars(direct)).duplicated().to_numpy())
+        )
+    places = np.concatenate([new.pairs.place, new.sets.place])
+    if places.size and (shift := next_place(old) - places.min()):
         new = replace(new, pairs=replace(new.pairs, place=new.pairs.place + shift))
         new = replace(new, sets=replace(new.sets, place=new.sets.place + shift))
-    old = replace(with_pairs(old, new.pairs), anchoring=direct)
+    old = with_pairs(old, new.pairs)
     # A person's ratings are regrouped together with their clicks, so the sample is drawn again.
     users = np.append(clickers(new), np.intersect1d(clickers(old), all_ratings(new).user))
     if not len(users):

@@ -1,13 +1,14 @@
 """Ratings. A person's are one set, however many files they came in."""
 
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
 
 from druthers.core import limits
 from druthers.core.answers import Answers, Sets
-from druthers.core.arrays import Integers, owners
+from druthers.core.arrays import NO_MATRIX, Flags, Integers, owners
 from druthers.core.errors import InputError
 from druthers.core.wording import some
 from druthers.data.table import Column
@@ -17,6 +18,11 @@ def scale_of(question: Column) -> Integers:
     """`Sets.scale` for each row, which is never 0."""
     hashes = pd.util.hash_array(question.values.to_numpy(object)).view(np.int64)
     return (hashes | 1)[question.codes]
+
+
+@lru_cache(maxsize=64)
+def scale_named(question: str) -> int:
+    return int(scale_of(Column(np.zeros(1, np.int8), pd.Index([question])))[0])
 
 
 def with_idle_ratings_apart(answers: Answers) -> Answers:
@@ -39,8 +45,7 @@ def refuse_unplaced_ratings(old: Answers, new: Answers, unplaced_raters: int) ->
     if not unplaced_raters:
         return
     rated = all_ratings(new)
-    no_question = scale_of(Column(np.zeros(1, np.int8), pd.Index([""])))
-    raters = rated.user[rated.scale == no_question] if len(rated) else rated.user
+    raters = rated.user[rated.scale == scale_named("")] if len(rated) else rated.user
     raters = raters[raters < unplaced_raters]
     if len(unplaced := np.intersect1d(raters, old.sets.user[~old.sets.are_ratings()])):
         raise InputError(
@@ -54,50 +59,68 @@ def with_sets_joined(old: Answers, new: Answers, repeats: bool) -> Answers:
 
     Unless `repeats`, the new file includes an item's earlier ratings if it has more, or the same.
     """
-    is_rated, idle = new.sets.are_ratings(), old.idle_ratings
-    later = all_ratings(new)
-    if not len(later):
-        return (
-            replace(old, sets=Sets.joined([old.sets, new.sets]).by_user()) if len(new.sets) else old
-        )
-    in_sets = old.sets.are_ratings() & np.isin(old.sets.user, later.user)
-    in_idle = np.isin(idle.user, later.user)
-    rated = _regrouped(Sets.joined([old.sets.take(in_sets), idle.take(in_idle), later]), repeats)
-    sets = Sets.joined([old.sets.take(~in_sets), new.sets.take(~is_rated), rated]).by_user()
-    return with_idle_ratings_apart(replace(old, sets=sets, idle_ratings=idle.take(~in_idle)))
+    if not (len(new.sets) or len(new.idle_ratings)):
+        return old
+    # Only the run of users from the first that answered to the last is taken apart.
+    users = np.append(new.sets.user, new.idle_ratings.user)
+    ends = np.array([users.min(), users.max() + 1], users.dtype)
+    (earlier, sets, later), (earlier_idle, idle, later_idle) = (
+        own.split(own.user.searchsorted(ends)) for own in (old.sets, old.idle_ratings)
+    )
+    if len(new.idle_ratings) or new.sets.scale.any():
+        ratings = all_ratings(new)
+        in_sets = sets.are_ratings() & np.isin(sets.user, ratings.user)
+        in_idle = np.isin(idle.user, ratings.user)
+        rated = _regrouped(Sets.joined([sets.take(in_sets), idle.take(in_idle), ratings]), repeats)
+        is_said = rated.says_something()
+        parts = [sets.take(~in_sets), new.sets.take(~new.sets.are_ratings()), rated.take(is_said)]
+        idle = Sets.joined([idle.take(~in_idle), rated.take(~is_said)]).by_user()
+        old = replace(old, idle_ratings=Sets.joined([earlier_idle, idle, later_idle]))
+    else:
+        parts = [sets, new.sets]
+    parts = parts if ends[0] + 1 == ends[1] else [Sets.joined(parts).by_user()]
+    return replace(old, sets=Sets.joined([earlier, *parts, later]))
 
 
 def _regrouped(rated: Sets, repeats: bool) -> Sets:
     question = owners(rated.start)
-    keys = {"user": rated.user[question], "scale": rated.scale[question], "item": rated.item}
-    around = {name: getattr(rated, name) for name in ("situation", "covariates")}
-    keys |= {f"{name} {at}": own for name in around for at, own in enumerate(around[name].T)}
-    rows = pd.DataFrame(keys | {"rating": rated.rating, "times": rated.times_rated})
+    user, scale = rated.user[question], rated.scale[question]
+    around = [own for own in (rated.situation, rated.covariates) if own.size]
+    columns = (column for own in around for column in np.nan_to_num(own, nan=np.inf).T)
+    keys = [user, scale, rated.item, *columns]
+    row = np.lexsort(keys[::-1])
+    is_first = _begins([key[row] for key in keys])
+    rating, times = rated.rating[row], rated.times_rated[row]
     if not repeats:
-        later = rows.groupby(list(keys), dropna=False)[["rating", "times"]].shift(-1)
-        is_included = (later["times"] > rows["times"]) | (later["rating"] == rows["rating"])
-        rows = rows.assign(times=rows["times"].mask(is_included, 0))
-    rows = (
-        rows.assign(rating=rows["rating"] * rows["times"]).groupby(list(keys), dropna=False).sum()
+        times[:-1] *= is_first[1:] | ((times[1:] <= times[:-1]) & (rating[1:] != rating[:-1]))
+    first = np.flatnonzero(is_first)
+    total, times, row = (
+        np.add.reduceat(rating * times, first),
+        np.add.reduceat(times, first),
+        row[first],
     )
-    # Rounded, so that equal means stay level with each other.
-    mean = (rows["rating"] / rows["times"]).round(9)
-    rows = rows.assign(rating=mean).reset_index()
-    rows = rows.sort_values(["user", "scale", "rating"], ascending=[True, True, False])
-    group = rows.groupby(["user", "scale"])["rating"].rank(method="dense", ascending=False) - 1
-    first = np.flatnonzero(~rows.duplicated(["user", "scale"]))
-    start = np.append(first, len(rows))
-    remedy = "Split them, in a column named question."
-    limits.check(
-        np.diff(start).max(), limits.SET_SIZE, "ratings by one person", "The model", remedy
-    )
+    rating = (total / times).round(9)  # so that equal means stay level with each other
+    order = np.lexsort((-rating, scale[row], user[row]))
+    row, rating, times = row[order], rating[order], times[order]
+    first = np.flatnonzero(_begins([user[row], scale[row]]))
+    start, steps = np.append(first, len(row)), _begins([rating]).cumsum(dtype=np.int32)
+    sizes, remedy = np.diff(start), "Split them, in a column named question."
+    limits.check(sizes.max(), limits.SET_SIZE, "ratings by one person", "The model", remedy)
     return Sets(
-        rows["user"].to_numpy(np.int32)[first],
+        user[row[first]],
         start,
-        rows["item"].to_numpy(np.int32),
-        group.to_numpy(np.int32),
-        scale=rows["scale"].to_numpy()[first],
-        rating=rows["rating"].to_numpy(),
-        times_rated=rows["times"].to_numpy(np.int32),
-        **{name: rows.filter(like=name).to_numpy(float) for name in around if around[name].size},
+        rated.item[row],
+        steps - steps[first].repeat(sizes),
+        scale=scale[row[first]],
+        rating=rating,
+        times_rated=times.astype(np.int32),
+        situation=rated.situation[row] if rated.situation.size else NO_MATRIX,
+        covariates=rated.covariates[row] if rated.covariates.size else NO_MATRIX,
     )
+
+
+def _begins(keys: list[np.ndarray]) -> Flags:
+    """Where a run of equal keys does."""
+    begins = np.ones(len(keys[0]), np.bool_)
+    begins[1:] = np.any([key[1:] != key[:-1] for key in keys], axis=0)
+    return begins

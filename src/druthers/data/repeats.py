@@ -4,6 +4,7 @@ People also repeat themselves, so equal answers prove nothing. Copies differ fro
 recurring more often than chance allows, and in never disagreeing.
 """
 
+import re
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -53,6 +54,20 @@ def refuse_copies(count: int) -> None:
             "answers afresh. If people really gave the same answers again, add --repeats "
             "(in Python, repeats=True)."
         )
+
+
+def may_be_copy(old: Answers, new: Answers, user: int) -> bool:
+    """Of one new question: whether `copies` could find it among the old ones. This is quick."""
+    if re.fullmatch(_INTERVIEW, new.users[user]):
+        return True
+    is_dated = any(each.role == "time" for each in old.circumstances)
+    if len(new.sets.item) <= (_FEWEST_APART if is_dated else _FEWEST):
+        return False
+    sets, items = old.sets, np.square(new.sets.item, dtype=np.int64).sum()
+    is_alike = np.add.reduceat(np.square(sets.item, dtype=np.int64), sets.start[:-1]) == items
+    alike = sets.take(is_alike & (sets.user == user))
+    gaps = np.abs(alike.situations(len(old.circumstances)) - new.sets.situation[0])
+    return not (gaps > 0.0).any(axis=1).all()
 
 
 def copies(old: Answers, new: Answers, numbered: bool = False) -> int:

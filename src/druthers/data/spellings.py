@@ -3,24 +3,28 @@
 "CO" and "Co" can be two things, and "NA" is also Namibia, so `--labels` has to say.
 """
 
+import re
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from druthers.core.answers import Answers
 from druthers.core.errors import InputError
 from druthers.core.wording import some
 from druthers.data.labels import spelling_keys
 from druthers.data.options import ReadOptions
-from druthers.data.table import Column, Table, index_labels, same_labels
+from druthers.data.table import TOTAL, Column, Table, index_labels, same_labels
 
 if TYPE_CHECKING:
     from druthers.data.reading import Reading
 
 #: What R, pandas, spreadsheets and databases write in an empty cell. "None" is too often a name.
 _MISSING = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N")
+_PLAIN = re.compile(r"(?:[-\w.@#:']| (?! ))*[^\W_](?<!\.0)", re.ASCII)
 
 
 def _keys(labels: pd.Index) -> pd.Index:
@@ -88,6 +92,16 @@ def matched(reading: "Reading", known: Answers | None, labels: str | None) -> An
     if new.profiles is not None:  # its items' labels are not typed by anyone
         return new
     return replace(new, items=_matched(new.items, items, "items", labels == "tidy"))
+
+
+def is_clearly_new(label: str, known: pd.Index) -> bool:
+    """Whether it is plain, and nothing like any that is known. It is quick for one label."""
+    if not _PLAIN.fullmatch(label) or label in _MISSING or TOTAL.match(label):
+        return False
+    # Another spelling of it begins with it, or has unusual characters or spaces.
+    near = rf"(?i)^\Q{label}\E(?:[^a-z0-9]|$)|[^ -~]|  "
+    is_near = pc.match_substring_regex(pa.array(known, pa.large_string()), near)
+    return not pc.any(is_near).as_py() or label.lower() not in _keys(known[np.asarray(is_near)])
 
 
 def _matched(labels: pd.Index, known: pd.Index, what: str, is_tidy: bool) -> pd.Index:

@@ -18,6 +18,7 @@ from druthers.distributed.packed import spooled
 from druthers.distributed.parts import Part, Parts, bare, in_turn
 from druthers.distributed.tally import Tally
 from druthers.ep import Shard
+from druthers.ep.following import Following
 from druthers.ep.posterior import People, PersonalPosterior
 
 _PARTS_KEPT = 2
@@ -183,6 +184,9 @@ class PartedPosterior(PersonalPosterior):
         self, answers: Answers, users: Integers, around: Any = None
     ) -> PersonalPosterior | None:
         return self._gathered.folded(answers, users, around)
+
+    def about_answers(self, answers: Answers) -> Following | None:
+        return self._gathered.about_answers(answers)
 
     def shared_arrays(self) -> Arrays:
         return self.shared

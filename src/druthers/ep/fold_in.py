@@ -61,12 +61,14 @@ def spliced(shard: Shard, part: Shard, users: Integers, total: int) -> Shard:
     """`total` users: those of `part` at the places `users`, the others as in `shard` or empty."""
     if len(users) == total:
         return part
-    old, none = len(shard.users), np.zeros(2, np.int64)
-    source = np.full(total, old + len(users))
-    source[:old], source[users] = np.arange(old), old + np.arange(len(users))
-    rows = Rows._make([none, none, none, *(column[:0] for column in part.rows[3:-1]), np.ones(1)])
-    joined = Shard.joined([shard, part, Shard.of_rows(rows)])  # the last is one user with no rows
-    return replace(joined.take(source), users=np.arange(total))
+    old, begin, end = len(shard.users), int(users[0]), int(users[-1]) + 1
+    if end - begin > len(users) or begin > old or max(old, end) < total:
+        none, source = np.zeros(2, np.int64), np.full(total, old + len(users))
+        source[:old], source[users] = np.arange(old), old + np.arange(len(users))
+        rows = Rows._make([none, none, none, *(own[:0] for own in part.rows[3:-1]), np.ones(1)])
+        joined = Shard.joined([shard, part, Shard.of_rows(rows)])  # the last is one with no rows
+        return replace(joined.take(source), users=np.arange(total))
+    return Shard.joined([shard.take(slice(0, begin)), part, shard.take(slice(min(end, old), old))])
 
 
 def carry_sites(old: Shard, new: Shard) -> None:

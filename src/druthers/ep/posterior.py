@@ -7,16 +7,15 @@ from typing import Self
 
 import numpy as np
 
-from druthers.core.answers import Answers, design_effect
+from druthers.core.answers import Answers
 from druthers.core.arrays import Flags, Floats, Integers, owners
 from druthers.core.errors import ModelFileError
 from druthers.core.likelihoods import CLARITY, ORDINARY, STRAY, Likelihood, pair_levels
-from druthers.core.linalg import DRAWS, FEW_ITEMS, conjugate_gradients, symmetric_root
+from druthers.core.linalg import DRAWS, FEW_ITEMS, conjugate_gradients, squares, symmetric_root
 from druthers.core.posterior import (
     NEW_PERSON,
     Arrays,
     Population,
-    Posterior,
     flatten,
     under,
     unflatten,
@@ -25,7 +24,7 @@ from druthers.core.progress import steps
 from druthers.core.teams import as_alternatives
 from druthers.ep import fold_in
 from druthers.ep.compiled.layout import THRESHOLD, Sites, Summary, pad
-from druthers.ep.following import Pull, newton_step
+from druthers.ep.following import Following, Pull
 from druthers.ep.shards import Shard
 from druthers.ep.solve import PLAIN, READ_ONLY, Prior, Setting, padded, solve
 from druthers.ep.styles import solve_with_styles
@@ -84,7 +83,7 @@ class People(Prior):
         )
 
 
-class PersonalPosterior(Posterior):
+class PersonalPosterior(Following):
     kind = "personal"
 
     def __init__(
@@ -117,9 +116,6 @@ class PersonalPosterior(Posterior):
     @cached_property
     def _doubt(self) -> Floats:
         return pad(self.people.doubt)
-
-    def _shard_of(self, user: int) -> Shard:
-        return self.shard if len(self.shard.users) == 1 else self.shard.take(np.array([user]))
 
     def _read(self, shard: Shard, blocks: bool = True) -> tuple[Prior, Summary]:
         prior = self.people.of(shard.users)
@@ -220,7 +216,7 @@ class PersonalPosterior(Posterior):
         people = self.people
         if self.items <= FEW_ITEMS or people.dense.size:
             return super().factored(user)
-        shard = self._shard_of(user)
+        shard = self.shard.of_one(user)
         prior, summary = self._read(shard, blocks=False)
         prior = replace(prior, residual=prior.residual + prior.style[0, STRAY])
         seen, loadings = shard.rows.slot_item, prior.loadings
@@ -241,62 +237,60 @@ class PersonalPosterior(Posterior):
     def folded(
         self, answers: Answers, users: Integers, around: Surroundings | None = None
     ) -> "PersonalPosterior | None":
-        if answers.has_teams:
-            return None
-        likelihood, total = self.likelihood, len(answers.users)
+        total = len(answers.users)
         theirs = answers if len(users) == total else answers.of_users(users)
+        found = self._folded(theirs, users, total, around)
+        return found and found[0]
+
+    def _folded(
+        self, theirs: Answers, users: Integers, total: int, around: Surroundings | None
+    ) -> tuple["PersonalPosterior", Shard, Summary] | None:
+        likelihood = self.likelihood
+        if theirs.has_teams or self.shard.members is not None:
+            return None
         part = Shard.of(theirs, likelihood.side_bias)
         if not likelihood.has_levels(part.rows.level):
             return None  # the first tie or chance, or a new grade
         if (self.people.dense.size or likelihood.logistic) and part.rows.latent_slot.size:
             return None
-        population = fold_in.with_new_items(self.population, len(answers.items))
+        population = fold_in.with_new_items(self.population, len(theirs.items))
         people = self.people.including(total, population)
         setting = around(part, None, None) if around else PLAIN
-        style = people.styles(np.arange(total))
-        style[users] = solve_with_styles(people.of(users), part, likelihood, setting)
-        people = people.of_people(people.factor_mean, style)
+        own_style, summary = solve_with_styles(people.of(users), part, likelihood, setting)
+        if likelihood.style_spreads.size:
+            style = people.style.copy() if people.style.size else people.styles(np.arange(total))
+            style[users] = own_style
+            people = people.of_people(people.factor_mean, style)
         shard = fold_in.spliced(self.shard, part, users, total)
         own = people if self._own_people or likelihood.style_spreads.size else None
         after = PersonalPosterior(population, likelihood, shard, own, self.learned)
         after.people = people  # already padded
-        return after
+        return after, part, summary
 
-    def followed(
-        self, answers: Answers, users: Integers, around: Surroundings | None = None
-    ) -> "PersonalPosterior | None":
-        """Only a method that knows how uncertain its mean is can say how far that should move."""
-        if not self.learned or len(users) != 1 or len(answers.items) != self.items:
+    def pulled(
+        self, theirs: Answers, user: int, around: Surroundings | None
+    ) -> tuple["PersonalPosterior", Pull] | None:
+        known = len(self.shard.users)
+        if (found := self._folded(theirs, np.array([user]), max(known, user + 1), around)) is None:
             return None
-        user, after = int(users[0]), self.folded(answers, users, around)
-        if after is None or len(after._shard_of(user).rows.slot_item) > _LARGEST_BLOCK:
-            return None
-        rows = self.shard.rows
-        # The root of the mean's covariance was widened by this, which must not lengthen the step.
-        widening = design_effect(rows.weight[np.diff(rows.row_start) > 0])
-        pulls = (each._pull(user, answers.weight[user] / widening) for each in (self, after))
-        moved = newton_step(self.population.mean_root, *pulls)
-        if moved is None:
-            return None
-        step, root = moved
-        population = replace(after.population, mean=after.population.mean + step, mean_root=root)
-        people = replace(after.people, mean=after.people.mean + step)
-        moved_on = PersonalPosterior(population, self.likelihood, after.shard, people, self.learned)
-        part = Shard.of(answers.of_users(users), self.likelihood.side_bias)
-        # A slice shares its sites with the shard, which is new.
-        part = replace(part, sites=after.shard.take(slice(user, user + 1)).sites)
-        setting = around(part, None, None) if around else PLAIN
-        solve(people.of(users), part, self.likelihood, setting=setting)
-        return moved_on
+        after, part, summary = found
+        pulls = np.zeros((2, 2, self.items))
+        pulls[1][:, part.rows.slot_item] = summary.slope, summary.curvature
+        if user < known:
+            summary = self._read(part := self.shard.of_one(user), blocks=False)[1]
+            pulls[0][:, part.rows.slot_item] = summary.slope, summary.curvature
+        return after, Pull.between(*pulls)
 
-    def _pull(self, user: int, weight: float) -> Pull:
-        if user >= len(self.shard.users):
-            return Pull(np.empty(0, np.int64), np.empty(0), np.empty((0, 0)))
-        shard = self._shard_of(user)
-        summary, met = self._read(shard)[1], shard.rows.slot_item
-        return Pull(
-            met, weight * summary.slope, weight * summary.blocks.reshape(len(met), len(met))
-        )
+    def with_table(self, old: Floats, new: Floats) -> "PersonalPosterior":
+        mean, root = np.ascontiguousarray(new[:, 0]), new[:, 1:]
+        population = fold_in.with_average_items(self.population, len(new))
+        population = replace(population, mean=mean, mean_root=root)
+        people = self._own_people or self.people
+        people = people.including(len(people.exposure), population)
+        doubt = people.doubt.copy()  # whose first column is the mean's variance
+        doubt[:, 0] = np.minimum(doubt[:, 0], squares(root))
+        people = replace(people, mean=mean, doubt=doubt)
+        return PersonalPosterior(population, self.likelihood, self.shard, people, self.learned)
 
     def to_arrays(self, with_people: bool) -> Arrays:
         arrays = flatten(population=self.population, likelihood=self.likelihood)

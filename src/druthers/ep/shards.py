@@ -107,6 +107,10 @@ class Shard:
             self.users[chosen], taken, *around, sites, self.space[chosen], self.members
         )
 
+    def of_one(self, user: int) -> Self:
+        """It shares its sites with this shard."""
+        return self.take(slice(user, user + 1))
+
     def split(self, rank: int, sums_size: int) -> list[Self]:
         """Runs of users of about equal cost, each worth the `sums_size` numbers that it returns.
 

@@ -151,8 +151,8 @@ def responses_of(
 
 def solve_with_styles(
     prior: Prior, shard: Shard, likelihood: Likelihood, setting: Setting
-) -> Floats:
-    """As `solve`, and learning these people's styles, which it returns."""
+) -> tuple[Floats, layout.Summary]:
+    """As `solve`, and learning these people's styles, which it returns too."""
     styles = Styles(prior.style * [1.0, 1.0, 1.0, 0.0])  # a stray would hold itself up
     for _ in range(_MOST_ROUNDS):
         prior = prior.of_people(prior.factor_mean, styles.values)
@@ -165,4 +165,4 @@ def solve_with_styles(
         strays = Strays.of(prior.style[:, STRAY], shard.rows, summary, likelihood)
         if styles.move(step, strays) < _SETTLED:
             break
-    return prior.style
+    return prior.style, summary

@@ -33,6 +33,15 @@ class Fitted:
     learned: Learned  # the table of a term that is noise has each effect's deviation, not a root
     as_noise: float  # the variance of an answer's noise that it stands for, on each side
 
+    def with_items(self, items: int) -> "Fitted":
+        if not (grain := self.learned.grain).size:
+            return self
+        grain = np.pad(grain, (0, items - len(grain)), "median")
+        return Fitted(self.term, self.learned._replace(grain=grain), self.as_noise)
+
+    def with_table(self, table: Floats) -> "Fitted":
+        return Fitted(self.term, self.learned._replace(table=table), self.as_noise)
+
 
 @dataclass(frozen=True)
 class Met:

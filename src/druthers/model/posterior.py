@@ -16,6 +16,7 @@ from druthers.core.profiles import Profiles
 from druthers.core.progress import steps
 from druthers.core.situations import unspecified
 from druthers.ep import Setting, Shard
+from druthers.ep.posterior import Surroundings
 from druthers.model.exchange import MOST_SHARED_NOISE
 from druthers.model.field import Field
 from druthers.model.lines import Lines
@@ -183,16 +184,6 @@ class Situated(Posterior):
             draws[own] = moved.drawn(Shown._make(part[own] for part in shown), count)
         return draws
 
-    def _setting(self, shard: Shard, makeup: Floats | None, lift: Floats | None) -> Setting:
-        """A `Surroundings`."""
-        field = replace(self.standings, coded=None)
-        lines = Lines(shard, len(field.steady), makeup)
-        found = field.forecast(lines.of_items, lines.situation, lines.leads)
-        shift, usual = found.table - field.already_counted(lines.of_items), lines.usual_noise
-        noise = found.noise - np.minimum(found.noise_explained, MOST_SHARED_NOISE * usual)
-        offset = shift[:, 0] if lift is None else shift[:, 0] + lines.of_items @ lift
-        return lines.setting(offset, usual + squares(shift[:, 1:]) + found.variance + noise)
-
     def _can_hold(self, answers: Answers) -> bool:
         """Whether the field has all that a board of these answers needs."""
         field = self.standings
@@ -206,17 +197,19 @@ class Situated(Posterior):
     def folded(self, answers: Answers, users: Integers, around: Any = None) -> Self | None:
         if not self._can_hold(answers):
             return None
-        steady = self._steady.folded(answers, users, self._setting)
+        steady = self._steady.folded(answers, users, surroundings(self.standings))
         return None if steady is None else type(self)(steady, self.standings, self._situation)
 
-    def followed(self, answers: Answers, users: Integers, around: Any = None) -> Self | None:
-        can_follow = self._can_hold(answers) and self.standings.counted.shape[1] > 1
-        steady = self._steady.followed(answers, users, self._setting) if can_follow else None
-        if steady is None:
-            return None
-        field = self.standings
-        change = (
-            np.column_stack([steady.population.mean, steady.population.mean_root]) - field.counted
-        )
-        field = replace(field, steady=field.steady + change, counted=field.counted + change)
-        return type(self)(steady, field, self._situation)
+
+def surroundings(field: Field) -> Surroundings:
+    field = replace(field, coded=None)
+
+    def setting(shard: Shard, makeup: Any, lift: Floats | None) -> Setting:
+        lines = Lines(shard, len(field.steady), makeup)
+        found = field.forecast(lines.of_items, lines.situation, lines.leads)
+        shift, usual = found.table - field.already_counted(lines.of_items), lines.usual_noise
+        noise = found.noise - np.minimum(found.noise_explained, MOST_SHARED_NOISE * usual)
+        offset = shift[:, 0] if lift is None else shift[:, 0] + lines.of_items @ lift
+        return lines.setting(offset, usual + squares(shift[:, 1:]) + found.variance + noise)
+
+    return setting

@@ -30,8 +30,10 @@ from druthers.data.table import Table, same_labels
 
 _NO_SIDE = {"tie": 0, "draw": 0, "": EMPTY, **SKIPS}
 _WORDS = {"a": 1, "b": -1, "left": 1, "right": -1, **_NO_SIDE}
-_GRADES = {str(grade): grade for grade in range(-limits.GRADE, limits.GRADE + 1)}
+GRADES = {str(grade): grade for grade in range(-limits.GRADE, limits.GRADE + 1)}
 _SMALL_CODES = {"0", "0.5", "1", "2"}
+#: Outcomes that may mean something other than the item of that name.
+RESERVED = {*_WORDS, *GRADES, *_SMALL_CODES}
 _FEWEST_NAMES = 5  # rows whose side, a or b, is hardly an item's name by chance every time
 _FEWEST_UNMIRRORED = 10  # strong wins for side a, with none for side b, that are hardly chance
 _MEANINGS = f"a, b, tie, skip or a whole grade from -{limits.GRADE} to {limits.GRADE}"
@@ -47,12 +49,12 @@ def read(
     under_outcome = heading(table.names[table.roles["outcome"]]) == "outcome"
     known = {**_usual(table, given, keys, under_outcome), **(words or {}), **given}
     other = keys - set(known)
-    numbers = {key for key in other if key in _GRADES or key in _SMALL_CODES}
+    numbers = {key for key in other if key in GRADES or key in _SMALL_CODES}
     # Numbers are grades only if some are negative, and the user has given none another meaning.
     is_recoded = any(is_number(k) and float(k) != to and np.isfinite(to) for k, to in given.items())
     are_graded = options.has_grades or any(key.startswith("-") for key in numbers)
     are_graded &= not is_recoded
-    grades = decode(written, {**_GRADES, **known} if are_graded else known)
+    grades = decode(written, {**GRADES, **known} if are_graded else known)
     if are_graded and not options.has_grades and _is_lopsided(grades, numbers):
         grades = decode(written, known)
 
@@ -178,7 +180,7 @@ def with_ties(table: Table, grades: np.ndarray) -> np.ndarray:
 
 
 def own_outcomes(options: ReadOptions) -> dict[str, float]:
-    return mapped(options, {**_GRADES, **_WORDS}, _MEANINGS)
+    return mapped(options, {**GRADES, **_WORDS}, _MEANINGS)
 
 
 def grades_of_winners(table: Table, words: Mapping[str, float]) -> Floats:

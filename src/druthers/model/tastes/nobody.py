@@ -12,6 +12,7 @@ from druthers.core.likelihoods import Likelihood
 from druthers.core.posterior import Arrays, Population, Posterior, flatten, under, unflatten
 from druthers.core.teams import as_alternatives
 from druthers.ep import Prior, Shard
+from druthers.ep.following import Following
 from druthers.ep.shards import ALONE
 from druthers.model.optimiser import Parameters
 from druthers.model.tastes import Assessed, Means, Tastes
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
     from druthers.model.learner import Pass, Point
     from druthers.model.people import ShardState, Totals
 
-_RESIDUAL = 1e-6  # the engine needs some
+RESIDUAL = 1e-6  # the engine needs some
 
 
 def by_question(answers: Answers, ties: bool, sided: bool) -> Shard:
@@ -46,7 +47,7 @@ class _NoSpread:
     def prior(self, state: "ShardState") -> Prior:
         zeros = np.zeros(state.engine.rows.slot_item.max(initial=0) + 1)
         loadings, variance = np.empty((len(zeros), 0)), self.threshold_variance
-        return Prior(zeros, loadings, zeros + _RESIDUAL, threshold_variance=variance)
+        return Prior(zeros, loadings, zeros + RESIDUAL, threshold_variance=variance)
 
     def sums(self, *_: Any) -> float:
         return 0.0
@@ -79,7 +80,7 @@ class Nobody(Tastes):
         return SharedPosterior(population, likelihood, last.parameters), means.steady
 
 
-class SharedPosterior(Posterior):
+class SharedPosterior(Following):
     kind, has_tastes = "shared", False
 
     def __init__(
@@ -95,6 +96,10 @@ class SharedPosterior(Posterior):
 
     def factored(self, user: int) -> tuple[Floats, Floats]:
         return self.population.mean, self.population.mean_root
+
+    def with_table(self, old: Floats, new: Floats) -> Self:
+        population = Population.of_one_kind(new[:, 0], new[:, 1:])
+        return type(self)(population, self.likelihood, self.learned)
 
     def to_arrays(self, with_people: bool) -> Arrays:
         learned = {f"learned.{name}": value for name, value in self.learned.items() if with_people}

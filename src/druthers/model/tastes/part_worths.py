@@ -18,7 +18,6 @@ from druthers.core.posterior import (
     NEW_PERSON,
     Arrays,
     Population,
-    Posterior,
     Shown,
     flatten,
     under,
@@ -39,6 +38,7 @@ from druthers.ep import (
     fold_in,
     solve,
 )
+from druthers.ep.following import Following, Pull
 from druthers.ep.posterior import Surroundings, engine_shard, restored
 
 #: A person's own liking for one profile, beyond its attributes. The engine needs some.
@@ -73,8 +73,8 @@ def by_user(rows: Rows, of_slots: Floats) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class ProfilePosterior(Posterior):
-    kind = "profiles"
+class ProfilePosterior(Following):
+    kind, threshold_variance = "profiles", _THRESHOLD_VARIANCE
 
     shown: Profiles  # the items of the answers
     coding: Coding
@@ -207,22 +207,72 @@ class ProfilePosterior(Posterior):
             draws[places] = worths @ weights[places].mT
         return draws + shown.offsets(self.likelihood)[:, None]
 
+    @property
+    def people_differ(self) -> bool:
+        return not self.coefficients.is_unanimous
+
+    def about_answers(self, answers: Answers) -> Self | None:
+        """With the profiles and the people of more answers; None for a new level or a first tie."""
+        profiles = answers.profiles
+        if profiles is None or profiles.attributes != self.shown.attributes:
+            return None
+        if profiles.is_none.any() != self.coding.has_none:
+            return None
+        if answers.pairs.offers_tie.any() and not self.likelihood.thresholds.size:
+            return None
+        prior = self.prior._replace(centres=fold_in.grown(self.prior.centres, len(answers.users)))
+        # Where people do not differ, their sites say nothing.
+        everyone = (
+            self.shard if self.people_differ else partial(restored, answers, self.likelihood, None)
+        )
+        return replace(self, shown=profiles, prior=prior, everyone=everyone)
+
+    def _folded(
+        self, theirs: Answers, users: Integers, around: Surroundings | None
+    ) -> tuple[Self, Floats, Summary]:
+        part = replace(engine_shard(theirs, self.likelihood.thresholds.size > 0), users=users)
+        found = self._solved(part, CONVERGE, around)
+        everyone = fold_in.spliced(self.shard, part, users, len(self.prior.centres))
+        return replace(self, everyone=everyone), *found
+
     def folded(
         self, answers: Answers, users: Integers, around: Surroundings | None = None
     ) -> Self | None:
-        profiles, total = answers.profiles, len(answers.users)
-        if profiles is None or profiles.attributes != self.shown.attributes:
-            return None  # a new level
-        if self.coefficients.is_unanimous or profiles.is_none.any() != self.coding.has_none:
+        if not self.people_differ or (wider := self.about_answers(answers)) is None:
             return None
-        ties = self.likelihood.thresholds.size > 0
-        if answers.pairs.offers_tie.any() and not ties:
-            return None
-        prior = self.prior._replace(centres=fold_in.grown(self.prior.centres, total))
-        after = replace(self, shown=profiles, prior=prior)
-        part = replace(engine_shard(answers.of_users(users), ties), users=users)
-        after._solved(part, CONVERGE, around)
-        return replace(after, everyone=fold_in.spliced(self.shard, part, users, total))
+        return wider._folded(answers.of_users(users), users, around)[0]
+
+    def pulled(self, theirs: Answers, user: int, around: Surroundings | None) -> tuple[Self, Pull]:
+        users, size = np.array([user]), len(self.prior.mean)
+
+        def pull(loadings: Floats, summary: Summary) -> Floats:
+            both = np.column_stack([summary.slope, summary.curved_loadings[:, :size]])
+            return np.asarray(loadings.T @ both)
+
+        after, loadings, summary = self._folded(theirs, users, around)
+        change, inverse = pull(loadings, summary), np.linalg.inv(self.prior.loadings)
+        if user < len(self.shard.users):
+            change -= pull(*self._solved(self.shard.of_one(user), READ_ONLY))
+        change = inverse.T @ change
+        return after, Pull(np.arange(size), change[:, 0], change[:, 1:] @ inverse)
+
+    def mean_table(self) -> Floats:
+        """With the spread between people taken as known, since it is held."""
+        mean, root = self.coefficients.mean, self.coefficients.mean_root
+        return np.column_stack([mean, root[:, : len(mean)]])
+
+    def with_table(self, old: Floats, new: Floats) -> Self:
+        own, width = self.coefficients, old.shape[1] - 1
+        root, spread = own.mean_root.copy(), own.spread_root
+        root[:, :width] += new[:, 1 : 1 + width] - old[:, 1:]
+        if (more := new[:, 1 + width :]).size:
+            root = np.hstack([root[:, :width], more, root[:, width:]])
+            spread = np.hstack([spread[:, :width], 0.0 * more, spread[:, width:]])
+        step = new[:, 0] - old[:, 0]
+        own = replace(own, mean=own.mean + step, mean_root=root, spread_root=spread)
+        return replace(
+            self, coefficients=own, prior=self.prior._replace(mean=self.prior.mean + step)
+        )
 
     def to_arrays(self, with_people: bool) -> Arrays:
         arrays = flatten(

@@ -1,18 +1,19 @@
 """In each context, items depart from the consensus, which it sees more or less sharply."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 from scipy import sparse
 
-from druthers.core.arrays import Floats, Integers
+from druthers.core.arrays import Floats, Integers, inserted
 from druthers.model.constants import DEFAULTS
 from druthers.model.priors import Centred, Independent, Prior
 from druthers.model.terms.census import Census, item_of, key_of, level_of, places_in
 from druthers.model.terms.term import (
     Finding,
+    Later,
     Learned,
     Members,
     Term,
@@ -82,6 +83,14 @@ class ByContext(Term):
         lacking = (each.sum() - np.bincount(self.items, each[level], count)).clip(0.0)
         design += indicators(np.where(is_overall, members.item, -1), count) @ averages
         return design, np.where(is_overall, lacking[members.item], unseen)
+
+    def including(self, items: Integers, situation: Floats, scales: Floats) -> Later | None:
+        keys = key_of(items, situation[self.column])
+        if not len(keys := keys[(places_in(self.keys, keys) < 0) & (keys >= 0)]):
+            return None
+        places, variances = self.keys.searchsorted(keys), self._variances(scales)[level_of(keys)]
+        term = replace(self, keys=inserted(self.keys, places, keys))
+        return Later(term, places, np.diag(np.sqrt(variances)))
 
     def noise_share(self, undetermined: float) -> float:
         return undetermined

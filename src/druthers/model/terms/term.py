@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
-from druthers.core.arrays import NOTHING, Floats, Integers, owners, starts
+from druthers.core.arrays import NO_MATRIX, NOTHING, Floats, Integers, owners, starts
 from druthers.model.priors import Independent, Prior
 
 if TYPE_CHECKING:
@@ -30,6 +30,16 @@ class Learned(NamedTuple):
     scale_deviations: Floats
     table: Floats  # (effects, 1 + k): the mean, then a root of the covariance
     grain: Floats = NOTHING  # (items,) to which that root was rounded, if it was `coarsened`
+
+
+class Later(NamedTuple):
+    """A term with more effects. Each is a sum of its old ones, plus something new."""
+
+    term: "Term"
+    places: Integers = np.empty(0, np.int64)  # ascending: the old effect before which each goes
+    root: Floats = NO_MATRIX  # (effects, effects) of the covariance of what is new
+    sources: Integers = np.empty((1, 0), np.int64)  # (effects, some) old ones, with these weights
+    weights: Floats = np.empty((1, 0))
 
 
 #: A row of `Standings.scales`, less its column: the kind, the level, an estimate and its deviation.
@@ -102,6 +112,10 @@ class Term(ABC):
     def forecast(self, members: Members, scales: Floats) -> tuple[sparse.csr_array, Floats]:
         """`design` for any items and situations, and the variance of effects that it lacks."""
         return self.design(members), np.zeros(len(members.item))
+
+    def including(self, items: Integers, situation: Floats, scales: Floats) -> Later | None:
+        """For an update about these items, which ascend; None if it already has all it needs."""
+        return None
 
     def noise_share(self, undetermined: float) -> float:
         """How much of its variance counts as noise, if the answers leave this share of it open.

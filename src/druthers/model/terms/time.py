@@ -1,20 +1,22 @@
 """Each item's utility follows a path in time, and newcomers start apart from the rest."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, Self
 
 import numpy as np
 from scipy import sparse
 
-from druthers.core.arrays import Floats, Integers
+from druthers.core.arrays import Floats, Integers, inserted
+from druthers.ep.fold_in import grown
 from druthers.model.constants import DEFAULTS
 from druthers.model.priors import Banded, Independent, Prior
 from druthers.model.terms import packing
 from druthers.model.terms.census import Census, item_of, key_of, level_of, nearest, places_in
 from druthers.model.terms.term import (
     Finding,
+    Later,
     Learned,
     Members,
     Term,
@@ -116,24 +118,50 @@ class Paths(Term):
         keys = key_of(members.item, nearest(self.knots, members.situation[:, self.column]))
         return indicators(2 * places_in(self.keys, keys), self.size)
 
-    def forecast(self, members: Members, scales: Floats) -> tuple[sparse.csr_array, Floats]:
-        """For each process, a bridge between the item's nearest points before and after."""
-        items, keys = members.item, self.keys
-        times = np.nan_to_num(members.situation[:, self.column], nan=self.era[1])
+    def _bridges(
+        self, items: Integers, times: Floats, scales: Floats
+    ) -> tuple[Integers, Floats, Floats]:
+        """Each item's nearest points before and after; and for each process, their weights and the
+        variance that they leave."""
+        keys = self.keys
         after = keys.searchsorted(key_of(items, self.knots.searchsorted(times, side="right")))
         places = np.array([after - 1, after]).clip(0, len(keys) - 1)
         is_own = (item_of(keys[places]) == items) & (places == [after - 1, after])
         distance = np.abs(times - self.knots[level_of(keys[places])])
-        weights, unseen = [], np.zeros(len(items))
-        for variance, memory in np.exp(scales).reshape(2, 2):
-            link = is_own * np.exp(-distance / memory)
-            fresh, apart = 1.0 - link**2, 1.0 - np.square(link.prod(axis=0))
-            weights.append(link * fresh[::-1] / apart)
-            unseen += variance * fresh.prod(axis=0) / apart
-        drift, form = weights
+        variance, memory = np.exp(scales).reshape(2, 2).T
+        link = is_own * np.exp(-distance / memory[:, None, None])
+        fresh, apart = 1.0 - link**2, 1.0 - np.square(link.prod(axis=1))
+        weights = link * fresh[:, ::-1] / apart[:, None]
+        return places, weights, variance[:, None] * fresh.prod(axis=1) / apart
+
+    def forecast(self, members: Members, scales: Floats) -> tuple[sparse.csr_array, Floats]:
+        times = np.nan_to_num(members.situation[:, self.column], nan=self.era[1])
+        places, (drift, form), unseen = self._bridges(members.item, times, scales)
         values, effects = np.vstack([form, drift - form]), np.vstack([2 * places, 2 * places + 1])
-        parts = values.T.ravel(), effects.T.ravel(), 4 * np.arange(len(items) + 1)
-        return sparse.csr_array(parts, (len(items), self.size)), unseen
+        parts = values.T.ravel(), effects.T.ravel(), 4 * np.arange(len(times) + 1)
+        return sparse.csr_array(parts, (len(times), self.size)), unseen.sum(axis=0)
+
+    def including(self, items: Integers, situation: Floats, scales: Floats) -> Later | None:
+        """With a point for each at the nearest knot. A later time is a knot, and the era's end."""
+        time, term = float(np.fmax(situation[self.column], self.era[0])), self
+        if time > self.era[1]:
+            knots = np.append(self.knots, time) if time > self.knots[-1] else self.knots
+            term = replace(self, knots=knots, era=np.array([self.era[0], time]))
+        level = nearest(term.knots, np.array([time]))
+        keys = key_of(items, level)
+        is_new = places_in(self.keys, keys) < 0
+        items, keys, count = items[is_new], keys[is_new], int(is_new.sum())
+        points, (drift, form), unseen = term._bridges(
+            items, term.knots[level].repeat(count), scales
+        )
+        weights = np.array([[*form, *(drift - form)], [*0.0 * drift, *drift]]).transpose(2, 0, 1)
+        sources = np.vstack([2 * points, 2 * points + 1]).T.repeat(2, axis=0)
+        of_drift, of_form = np.sqrt(unseen)
+        root, at = np.zeros((2 * count, 2 * count)), 2 * np.arange(count)
+        root[at, at], root[at, at + 1], root[at + 1, at + 1] = of_form, of_drift, of_drift
+        places = self.keys.searchsorted(keys)
+        term = replace(term, keys=inserted(self.keys, places, keys))
+        return Later(term, 2 * places.repeat(2), root, sources, weights.reshape(2 * count, 4))
 
     def coarsened(self, learned: Learned, measured: Floats) -> Learned:
         if learned.table.size < packing.FEWEST_NUMBERS:
@@ -200,6 +228,16 @@ class Newcomers(Term):
         age = np.maximum(times - first, 0.0) / (DEFAULTS.settling_time * (end - begin))
         is_late = first > opening
         return sparse.csr_array(np.column_stack([is_late, is_late * np.exp(-age)]))
+
+    def including(self, items: Integers, situation: Floats, scales: Floats) -> Later:
+        first, time = (
+            grown(self.first, max(len(self.first), items[-1] + 1), np.nan),
+            situation[self.column],
+        )
+        if np.isnan(first[items]).any():
+            first = first.copy()
+            first[items] = np.where(np.isnan(first[items]), time, first[items])
+        return Later(replace(self, first=first, latest=float(np.fmax(self.latest, time))))
 
     def findings(self, learned: Learned) -> Iterator[Finding]:
         if (self.first > self.era[2]).any():
