@@ -186,7 +186,7 @@ def test_anchored_intervals_are_those_of_the_difference(graded):
 def test_scores_from_a_grid_match_all_pairs(spread):
     means = spread * np.random.default_rng(0).standard_normal((20, 30))
     exact = (ndtr(means[:, :, None] - means[:, None]).sum(axis=2) - 0.5) / 29
-    assert scores.scores_on_grid(Likelihood(), means, 0.25) == pytest.approx(exact, abs=2e-3)
+    assert scores.scores_on_grid(Likelihood(), means) == pytest.approx(exact, abs=2e-3)
 
 
 def test_a_ranking_for_each_group_is_saved_and_loaded(run):

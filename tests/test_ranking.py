@@ -104,6 +104,26 @@ def test_a_person_is_scored_on_their_own_posterior():
     assert best[["rank", "rank_low", "rank_high", "utility"]].tolist() == [1, 1, 2, 0.5]
 
 
+@pytest.mark.parametrize(("items", "spread"), [(5, 30.0), (90, 0.1), (450, 1.0), (600, 1.0)])
+def test_a_persons_intervals_match_plain_draws_at_any_size(items, spread):
+    random = np.random.default_rng(0)
+    mean, root = spread * random.standard_normal(items), spread * random.normal(0, 0.3, (items, 4))
+    posterior = SimpleNamespace(
+        utilities_of=lambda *_: (mean[None], (root @ root.T)[None]),
+        factored=lambda _: (mean, root),
+        items=items, likelihood=Likelihood(), anchored=None,
+    )  # fmt: skip
+    ((columns, *_),) = personal_rankings(posterior, np.array([0]))
+    drawn = mean + random.standard_normal((3000, 4)) @ root.T
+    scores = 100 * (ndtr(drawn[:, :5, None] - drawn[:, None]).sum(axis=2) - 0.5) / (items - 1)
+    ranks = (-drawn).argsort().argsort()[:, :5] + 1
+    assert_allclose(columns["score"][0, :5], scores.mean(axis=0), atol=1)
+    for name, plain in (("score", scores), ("rank", ranks)):
+        low, high = np.quantile(plain, [0.05, 0.95], axis=0)
+        found = np.array([columns[f"{name}_{end}"][0, :5] for end in ("low", "high")])
+        assert np.abs(found - [low, high]).mean() < 0.05 * (high - low).mean()
+
+
 @settings(derandomize=True, max_examples=15, deadline=None)
 @given(st.permutations(range(7)), st.integers(0, 99), st.sampled_from([0.01, 1.0, 30.0]))
 def test_renaming_items_changes_nothing_and_intervals_hold_their_point(order, seed, doubt):

@@ -22,6 +22,7 @@ def warm_up() -> None:
             model = fit(made.answers, threads=1)
             if kind == "pairs":
                 model.predict(made.answers[["user", "a", "b"]])
+                model.ranking("u0")
     ep.log_interval_chance(np.zeros(1), np.ones(1))
     design(list("abc"), 2, 2)
     choice_chances(np.zeros(2))

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Integers = NDArray[np.signedinteger[Any]]
 Flags = NDArray[np.bool_]
+Singles = NDArray[np.float32]
 
 #: In place of an optional array.
 NOTHING = np.empty(0)

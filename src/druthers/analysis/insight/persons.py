@@ -30,7 +30,7 @@ def own_posteriors(
         means, covariances = posterior.utilities_of(some, np.arange(size))
         covariances -= covariances.mean(axis=1, keepdims=True)
         covariances -= covariances.mean(axis=2, keepdims=True)
-        step = _NUMBERS // 4 // (size * width)
+        step = _NUMBERS // (size * width)
         yield from zip(
             _runs(means, step), _runs(_ordered_roots(means, covariances), step), strict=True
         )

@@ -1,6 +1,6 @@
 """Rankings with intervals on scores and ranks, for the population or for each person.
 
-Arrays have the items on their last axis, and may have people on a first.
+Arrays may have people on a first axis.
 """
 
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ import pandas as pd
 from druthers.analysis.insight.persons import DIGITS, own_posteriors
 from druthers.analysis.insight.scales import CENTRES, deviations_for, on_scale
 from druthers.analysis.insight.scores import drawn_scores, expected_scores, own_scores
-from druthers.core.arrays import Floats, Integers
+from druthers.core.arrays import Floats, Integers, Singles
 from druthers.core.likelihoods import Likelihood
 from druthers.core.linalg import squares, symmetric_root
 from druthers.core.posterior import Population, Posterior
@@ -26,6 +26,8 @@ _SYMMETRIC_ROOT = 512  # items
 _PAIR_DRAWS = 2**20  # draws times pairs, within the bounds below
 _FEWEST_DRAWS, _MOST_DRAWS = 256, 4096
 _OWN_SHARE, _LEAST_OUTSIDE = 0.7, 15  # of those draws, for one person; and outside their interval
+_OWN_STEPS = 1 / 16, 1 / 2  # the finest and the coarsest grid of one person's utilities
+_MOST_COMPARED = 400  # items; more are ranked by sorting
 
 Columns = dict[str, np.ndarray]
 
@@ -69,17 +71,59 @@ def personal_rankings(
     likelihood, first = posterior.likelihood, int(posterior.anchored is not None)
     for whole, whole_root in own_posteriors(posterior.anchored or posterior, users, count):
         mean, root = _centred(whole[:, first:], whole_root[:, first:])
-        drawn = _draw(mean.astype(np.float32), root.astype(np.float32), count, seed)
-        scores, scaled = own_scores(likelihood, mean, root, drawn), (mean, np.ones((1, 1)))
+        score, scaled = own_scores(likelihood, mean, root), (mean, np.ones((1, 1)))
         if scale not in ("score", "utility"):
             each = (on_scale(scale, Population.of_one_kind(own), likelihood) for own in mean)
             values, units = zip(*each, strict=True)
             scaled = np.array(values), np.array(units)[:, None]
-        ends = _ends(drawn, mean, np.sqrt(squares(root)), level)
-        columns = _columns(mean, root, (drawn, ends), scores, level, (scale, *scaled), anchor)
+        drawn, scores, ends = _own_draws(likelihood, mean, root, count // 2, level, seed)
+        scores += (score - scores.mean(axis=2))[..., None].astype(np.float32)
+        ranks = _own_ranks(_ordering(scale, *scaled, mean, drawn, scores), ends)
+        scores.sort()
+        columns = _columns(
+            mean, root, (score, _at(scores, ends)), ranks, level, (scale, *scaled), anchor
+        )
         if first and anchor is None:
             columns |= _from_anchor(whole, whole_root, level, scale)
         yield columns, whole, whole_root
+
+
+def _own_draws(
+    likelihood: Likelihood, mean: Floats, root: Floats, pairs: int, level: float, seed: int
+) -> tuple[Singles, Singles, Floats]:
+    """Of utilities, and of scores but for a constant; and (people, items, 2) where each interval
+    ends among its sorted draws, as a fractional index.
+
+    A score or a rank mostly follows the item's own utility, whose quantiles are known. Cutting the
+    draws where those fall among them takes out most of the error of sampling.
+    """
+    from druthers.analysis.insight.own_draws import FINENESS, LEADS, draw_and_score  # slow import
+
+    noise = root.reshape(mean.size, -1).astype(np.float32) @ _noise(
+        pairs, root.shape[2], seed
+    ).T.astype(np.float32)
+    deviation, last = np.sqrt(squares(root)), 2 * pairs - 1
+    # A score's spread needs the slope of its curve, over a distance of about its deviation.
+    steps = np.exp2(np.floor(np.log2(np.median(deviation, axis=1) + 1e-9))).clip(*_OWN_STEPS)
+    grid = likelihood.exceeds(LEADS, np.zeros(1)), (FINENESS * steps).astype(np.int64)
+    (drawn, scores), outside = (
+        np.empty((2, *mean.shape, last + 1), np.float32),
+        np.empty(mean.shape, np.int64),
+    )
+    moments = mean, deviation, deviations_for(level)
+    draw_and_score(noise.reshape(*mean.shape, -1), *moments, *grid, drawn, scores, outside)
+    low = (outside - 0.5).clip(0.0, last / 2)
+    low[deviation < 1e-5 * deviation.max(axis=1, keepdims=True)] = _tails(last + 1, level)[0]
+    return drawn, scores, np.stack([low, last - low], axis=2)  # the draws are mirrored
+
+
+def _own_ranks(values: Singles, ends: Floats) -> Integers:
+    from druthers.analysis.insight.own_draws import ranks_at  # slow to import
+
+    if values.shape[1] > _MOST_COMPARED:
+        return _ranks_at(values, ends)
+    ranks_at(values, places := ends.round().astype(np.int64))
+    return places
 
 
 def _from_anchor(mean: Floats, root: Floats, level: float, scale: str) -> Columns:
@@ -94,8 +138,7 @@ def _from_anchor(mean: Floats, root: Floats, level: float, scale: str) -> Column
 def ratio_columns(rank: Integers, ratios: "Estimate", drawn: Floats, level: float) -> Columns:
     """With ranks that follow them. `drawn` (draws, items) is what they may truly be."""
     rank = _places(rank, -ratios.value.round(DIGITS))
-    tails = _tails(drawn, level)
-    low, high = np.moveaxis(_by_item(_ranks(drawn))[..., tails.round().astype(np.int64)], -1, 0)
+    low, high = np.moveaxis(_ranks_at(drawn.mT, _tails(drawn.shape[-2], level)), -1, 0)
     ranks = {"rank": rank, "rank_low": np.minimum(low, rank), "rank_high": np.maximum(high, rank)}
     return ranks | ratios.columns("ratio", 100.0)
 
@@ -121,10 +164,11 @@ def ranking_of(
         _draw(mean, ordered, _draws_for(size), seed),
         expected_scores(population, likelihood),
     )
-    scores = score, drawn_scores(population, likelihood, drawn, score)
+    scores, ends = drawn_scores(population, likelihood, drawn, score).T, _tails(len(drawn), level)
     scaled = on_scale("utility" if scale == "score" else scale, population, likelihood)
-    ends = np.tile(_tails(drawn, level), (size, 1))
-    return _columns(mean, root, (drawn, ends), scores, level, (scale, *scaled), anchor)
+    ranks = _ranks_at(_ordering(scale, *scaled, mean, drawn.T, scores), ends)
+    scored = score, _at(_ascending(scores), np.tile(ends, (size, 1)))
+    return _columns(mean, root, scored, ranks, level, (scale, *scaled), anchor)
 
 
 def _draws_for(items: int) -> int:
@@ -136,30 +180,35 @@ def _centred(mean: Floats, root: Floats) -> tuple[Floats, Floats]:
     return mean - mean.mean(axis=-1, keepdims=True), root - root.mean(axis=-2, keepdims=True)
 
 
+def _ordering(
+    scale: str,
+    value: Floats,
+    unit: Floats | float,
+    mean: Floats,
+    drawn: np.ndarray,
+    scores: np.ndarray,
+) -> np.ndarray:
+    """Ranks follow the scale asked for: where people differ more about some items than others,
+    the orders of score and of utility can part slightly."""
+    if scale == "score":
+        return scores
+    return np.asarray(drawn + (value / unit - mean)[..., None].astype(drawn.dtype))
+
+
 def _columns(
     mean: Floats,
     root: Floats,
-    draws: tuple[Floats, Floats],
     scores: tuple[Floats, Floats],
+    ranks: Integers,
     level: float,
     scaled: tuple[str, Floats, Floats | float],
     anchor: int | None,
 ) -> Columns:
-    """`draws` are of the utilities, with their `_ends`; `scores` are the expected and the drawn;
-    and `scaled` is a scale's name, with its `on_scale`."""
+    """`scores` are the expected, and their intervals; `ranks` are intervals; and `scaled` is a
+    scale's name, with its `on_scale`."""
     (scale, value, unit), score, reach = scaled, scores[0].clip(0.0, 1.0), deviations_for(level)
-    (drawn, ends), deviation = draws, np.sqrt(squares(root))
-    low, high = np.moveaxis(_at(_by_item(scores[1]), ends).clip(0.0, 1.0), -1, 0)
-    # Ranks follow the scale asked for: where people differ more about some items than others,
-    # the orders of score and of utility can part slightly.
-    keys, ordered = [mean, score], scores[1]
-    if scale != "score":
-        keys, ordered = (
-            [score, value],
-            drawn + (value / unit - mean)[..., None, :].astype(drawn.dtype),
-        )
-    rank, ranks = _places(*-np.round(keys, DIGITS)), _by_item(_ranks(ordered))
-    ranks = np.take_along_axis(ranks, ends.round().astype(np.int64), axis=-1)
+    (low, high), deviation = np.moveaxis(scores[1].clip(0.0, 1.0), -1, 0), np.sqrt(squares(root))
+    rank = _places(*-np.round([mean, score] if scale == "score" else [score, value], DIGITS))
     if anchor is not None:
         mean, value = mean - mean[..., [anchor]], value - value[..., [anchor]]
         deviation = np.sqrt(squares(root - root[..., [anchor], :]))
@@ -179,35 +228,21 @@ def _columns(
     return columns
 
 
-def _tails(drawn: Floats, level: float) -> Floats:
-    return np.array([(drawn.shape[-2] - 1) * (1.0 + side) / 2 for side in (-level, level)])
+def _tails(draws: int, level: float) -> Floats:
+    return np.array([(draws - 1) * (1.0 + side) / 2 for side in (-level, level)])
 
 
-def _ends(drawn: Floats, mean: Floats, deviation: Floats, level: float) -> Floats:
-    """(items, 2): where each item's interval ends among its sorted draws, as a fractional index.
-
-    A score or a rank mostly follows the item's own utility, whose quantiles are known. Cutting the
-    draws where those fall among them takes out most of the error of sampling.
-    """
-    known, last = mean - deviations_for(level) * deviation, drawn.shape[-2] - 1
-    is_below = drawn < known[..., None, :].astype(drawn.dtype)
-    low = (is_below.sum(axis=-2, dtype=np.int16)[..., None] - 0.5).clip(0.0, last / 2)
-    low[deviation < 1e-5 * deviation.max(axis=-1, keepdims=True)] = _tails(drawn, level)[0]
-    return np.concatenate([low, last - low], axis=-1)  # the draws are mirrored
-
-
-def _at(ascending: Floats, index: Floats) -> Floats:
+def _at(ascending: np.ndarray, index: Floats) -> Floats:
     before = index.astype(np.int64).clip(max=ascending.shape[-1] - 2)
     below, above = (np.take_along_axis(ascending, before + step, axis=-1) for step in (0, 1))
     return np.asarray(below + (index - before) * (above - below))
 
 
-def _draw(mean: np.ndarray, root: np.ndarray, count: int, seed: int) -> np.ndarray:
+def _draw(mean: Floats, root: Floats, count: int, seed: int) -> Floats:
     """(draws, items), in mirrored pairs, with each item's mean and variance exact."""
-    offsets = _noise(count // 2, root.shape[-1], seed).astype(root.dtype) @ root.mT
-    drawn = np.einsum("...di,...di->...i", offsets, offsets) / (count // 2)
-    offsets *= np.sqrt(squares(root) / (drawn + 1e-30))[..., None, :]
-    return np.concatenate([mean[..., None, :] + offsets, mean[..., None, :] - offsets], axis=-2)
+    offsets = _noise(count // 2, root.shape[-1], seed) @ root.T
+    offsets *= np.sqrt(squares(root) / (squares(offsets.T) / len(offsets) + 1e-30))
+    return np.concatenate([mean + offsets, mean - offsets])
 
 
 @lru_cache(maxsize=4)
@@ -218,9 +253,9 @@ def _noise(count: int, rank: int, seed: int) -> Floats:
     return noise if count >= rank else noise.T
 
 
-def _by_item(draws: np.ndarray) -> np.ndarray:
-    """(items, draws), each line sorted: sorting is vectorised, and quicker than selecting."""
-    ascending = draws.mT.copy()
+def _ascending(draws: np.ndarray) -> np.ndarray:
+    """Each line sorted: sorting is vectorised, and quicker than selecting."""
+    ascending = draws.copy()
     ascending.sort()
     return ascending
 
@@ -230,9 +265,11 @@ def _places(*keys: np.ndarray) -> Integers:
     return np.asarray(np.argsort(np.lexsort(keys)) + 1)
 
 
-def _ranks(scores: Floats) -> Integers:
-    ranks, size = np.empty(scores.size, np.int32), scores.shape[-1]
-    order = np.argsort(scores.reshape(-1, size))
-    order += np.arange(0, scores.size, size)[:, None]
+def _ranks_at(values: np.ndarray, ends: Floats) -> Integers:
+    """(items, 2) for `values` (items, draws), and `ends` among each item's sorted ranks."""
+    ranks, size = np.empty(values.size, np.int32), values.shape[-2]
+    order = np.argsort(values.mT.reshape(-1, size))
+    order += np.arange(0, values.size, size)[:, None]
     ranks[order.ravel()] = np.tile(np.arange(size, 0, -1, dtype=np.int32), len(order))
-    return ranks.reshape(scores.shape)
+    places = np.broadcast_to(ends.round().astype(np.int64), (*values.shape[:-1], 2))
+    return np.take_along_axis(_ascending(ranks.reshape(values.mT.shape).mT), places, axis=-1)

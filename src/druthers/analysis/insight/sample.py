@@ -13,20 +13,17 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import expit, logit, stdtrit
 
 from druthers.analysis.insight.crowd import Estimate
 from druthers.analysis.insight.offers import new_people
 from druthers.analysis.insight.respondents import Respondents, prior_of
 from druthers.analysis.insight.tastes import Tastes
-from druthers.core.arrays import Floats, Integers
+from druthers.core.arrays import Floats, Integers, Singles
 from druthers.core.linalg import squares
 from druthers.core.posterior import Posterior
 from druthers.ep import Prior
 from druthers.ep.posterior import side_by_side
-
-Singles = NDArray[np.float32]
 
 _DRAWS, _USUAL_EACH, _NUMBERS, _LEAST_EACH = 2**16, (32, 512), 2**23, 4
 _AT_ONCE = 2**21  # numbers in a working array

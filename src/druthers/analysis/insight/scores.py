@@ -15,11 +15,12 @@ from druthers.core.posterior import Population
 _ALL_OPPONENTS = 512  # up to this many items, each meets every other
 _SAMPLED_OPPONENTS = 256
 _ALL_PAIRS_DRAWN = 128  # up to this many items, each draw is scored on every pair
+_OWN_AT_ONCE = 40  # items of one person
 _CHUNK = 2**18  # numbers in a working array
 _KINDS_BUDGET = 2**19  # pairs times kinds of people
 _UTILITY_KNOTS, _VARIANCE_KNOTS, _TABLE_OPPONENTS = 64, 4, 64
 # The grid of utilities. Its error in a chance is at most step² / 16.
-_FINE_STEP, _COARSE_STEP, _MOST_STEPS, _WIDEST = 0.05, 1 / 4, 512, 256.0
+_STEP, _MOST_STEPS, _WIDEST = 0.05, 512, 256.0
 
 
 def expected_scores(
@@ -54,7 +55,7 @@ def drawn_scores(
     """
     population = merge_kinds(population, 1)
     if population.is_unanimous and np.ptp(means) < _WIDEST:
-        scores = scores_on_grid(likelihood, means - means.min(), _FINE_STEP)
+        scores = scores_on_grid(likelihood, means)
     else:
         score = _from_all_pairs if means.shape[1] <= _ALL_PAIRS_DRAWN else _from_tables
         scores = score(population, likelihood, means)
@@ -62,31 +63,29 @@ def drawn_scores(
     return scores
 
 
-def own_scores(
-    likelihood: Likelihood, mean: Floats, root: Floats, drawn: Floats
-) -> tuple[Floats, Floats]:
-    """`expected_scores` and `drawn_scores` for each person alone, along a first axis."""
-    variance, wins = squares(root), np.empty_like(mean)
-    person, opponents = np.arange(len(mean))[:, None], opponents_of(mean)
-    others, doubled = (
-        (own[person, opponents] for own in (mean, variance)),
-        2.0 * root[person, opponents].mT,
-    )
-    their_mean, their_variance = (own[:, None] for own in others)
-    for items in _chunks(mean.shape[1], len(mean) * opponents.shape[-1]):
-        apart = variance[:, items, None] + their_variance - root[:, items] @ doubled
-        wins[:, items] = likelihood.exceeds(
-            mean[:, items, None] - their_mean, apart.clip(0.0)
-        ).mean(axis=2)
-    expected, scores = _without_self(wins, mean.shape[1]), np.empty_like(drawn)
-    # A score's spread needs the slope of its curve, over a distance of about its deviation.
-    steps = np.exp2(np.log2(np.median(variance, axis=1) + 1e-9) // 2).clip(_FINE_STEP, _COARSE_STEP)
-    for step in np.unique(steps):
-        scores[steps == step] = scores_on_grid(likelihood, drawn[steps == step], float(step))
-    scores += (expected - np.einsum("pdi->pi", scores) / scores.shape[1])[:, None].astype(
-        scores.dtype
-    )
-    return expected, scores
+def own_scores(likelihood: Likelihood, mean: Floats, root: Floats) -> Floats:
+    """`expected_scores` for each person alone, along a first axis."""
+    size, variance, wins = mean.shape[1], squares(root), np.zeros_like(mean)
+    others = mean, variance, root
+    if size > _ALL_OPPONENTS:
+        chosen = np.arange(len(mean))[:, None], opponents_of(mean)
+        others = mean[chosen], variance[chosen], root[chosen]
+    for begin in range(0, size, _OWN_AT_ONCE):
+        # Among all items, a run meets those before it once, for both sides.
+        items, met = slice(begin, begin + _OWN_AT_ONCE), begin + _OWN_AT_ONCE
+        their_mean, their_variance, their_root = (
+            own[:, :met] if size <= _ALL_OPPONENTS else own for own in others
+        )
+        apart = (
+            variance[:, items, None]
+            + their_variance[:, None]
+            - 2.0 * root[:, items] @ their_root.mT
+        )
+        chances = likelihood.exceeds(mean[:, items, None] - their_mean[:, None], apart.clip(0.0))
+        wins[:, items] += chances.sum(axis=2)
+        if size <= _ALL_OPPONENTS:
+            wins[:, :begin] += chances.shape[1] - chances[..., :begin].sum(axis=1)
+    return _without_self(wins / others[0].shape[1], size)
 
 
 def merge_kinds(population: Population, most: int) -> Population:
@@ -130,28 +129,24 @@ def _from_all_pairs(population: Population, likelihood: Likelihood, means: Float
     return wins.T / max(size - 1, 1)
 
 
-def scores_on_grid(likelihood: Likelihood, means: Floats, step: float) -> Floats:
+def scores_on_grid(likelihood: Likelihood, means: Floats) -> Floats:
     """For one person, or people who are all alike, a chance depends only on the difference.
 
     So each draw's items are shared out between the knots of a grid, and scored by one product.
     """
-    size, low, high = means.shape[-1], means.min(), means.max()
-    is_coarse, step = step > _FINE_STEP, max(step, float(high - low) / _MOST_STEPS)
-    beyond = (means.reshape(-1, size) / step - np.floor(low / step)).ravel()
-    whole, knots, draws = np.floor(beyond), int((high - low) / step) + 3, means.size // size
-    beyond -= whole
-    knot = whole.astype(np.int64) + np.arange(0, draws * knots, knots).repeat(size)
-    mass = np.zeros(draws * knots, means.dtype)
-    np.add.at(mass, knot, 1.0 - beyond)
-    np.add.at(mass[1:], knot, beyond)
-    chances = likelihood.exceeds(step * np.arange(-knots, knots + 1.0), np.zeros(1))
-    # Sharing out blurs a difference by a variance of step² / 3, which shows on a coarse grid.
-    chances = chances[1:-1] - is_coarse * np.diff(chances, 2) / 6
-    chances = _without_self(chances / size, size, 0.5 / size)
-    against = chances.astype(means.dtype)[np.arange(knots) - np.arange(knots)[:, None] + knots - 1]
-    wins = (mass.reshape(-1, knots) @ against).ravel()
+    draws, size = means.shape
+    step = max(_STEP, float(np.ptp(means)) / _MOST_STEPS)
+    steps = (means - means.min()) / step
+    knot = steps.astype(np.int64)
+    beyond, knots = steps - knot, int(knot.max()) + 2
+    knot += knots * np.arange(draws)[:, None]
+    mass = np.bincount(knot.ravel(), 1.0 - beyond.ravel(), draws * knots)
+    mass[1:] += np.bincount(knot.ravel(), beyond.ravel(), draws * knots - 1)
+    chances = likelihood.exceeds(step * np.arange(1.0 - knots, knots), np.zeros(1))
+    against = chances[np.arange(knots) - np.arange(knots)[:, None] + knots - 1]
+    wins = (mass.reshape(draws, knots) @ against).ravel() / size
     below = wins.take(knot)
-    return np.asarray(below + beyond * (wins[1:].take(knot) - below)).reshape(means.shape)
+    return _without_self(below + beyond * (wins[1:].take(knot) - below), size)
 
 
 def _from_tables(population: Population, likelihood: Likelihood, means: Floats) -> Floats:
