@@ -69,6 +69,13 @@ def conjoint(people, questions, interaction=0.0, idle=False):
     )
 
 
+def clicks(*size):
+    rated = simulated(*size, kind="ratings")
+    return rated.loc[rated["rating"] > rated["rating"].median(), ["user", "item"]].reset_index(
+        drop=True
+    )
+
+
 def described(columns, **options):
     """Pairs, with features that say something of each item's mean."""
     made, random = druthers.simulate(300, 200, 20), np.random.default_rng(0)
@@ -91,6 +98,7 @@ STUDIES = {
     "Ties": lambda: (simulated(300, 30, 15, kind="ties"), {}),
     "Grades": lambda: (simulated(300, 30, 15, kind="graded"), {}),
     "Ratings": lambda: (simulated(500, 100, 20, kind="ratings"), {}),
+    "Clicks": lambda: (clicks(500, 100, 40), {}),
     "Best-worst": lambda: (simulated(300, 20, 10, kind="best-worst"), {}),
     "Rankings": lambda: (simulated(300, 30, 10, kind="ranking"), {}),
     "Anchored MaxDiff": lambda: (maxdiffs.study(300, 20, 10, anchor="dual").answers, {}),
@@ -141,13 +149,12 @@ def timed(call, *arguments, **options):
 
 
 def chances(model, asked):
-    """Of what was answered, in its own situation. Ratings are asked about as pairs."""
-    if "rating" in asked:
+    """Of what was answered, in its context and time. Ratings and clicks are asked as pairs."""
+    if "item" in asked and "question" not in asked:
         a, b = asked["item"], model.items[np.arange(len(asked)) % 20]
         asked = pd.DataFrame({"user": asked["user"], "a": a, "b": b})[a != b]
-    asked = asked.drop(
-        columns=["outcome", "rank", "chosen", "best_worst", "anchor"], errors="ignore"
-    )
+    unwanted = ["outcome", "rank", "chosen", "best_worst", "anchor", "prompt"]
+    asked = asked.drop(columns=unwanted, errors="ignore")
     return model.predict(asked)["p_a" if "a" in asked else "p"].to_numpy()
 
 

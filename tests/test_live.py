@@ -47,6 +47,7 @@ LAYOUTS = {
     "grades": (simulated("graded", covariate_effect=1.0), {"covariates": ["covariate"]}, 1),
     "situated": (SITUATED, {"context": "category", "cluster": "prompt", "time": "date"}, 1),
     "ratings": (simulated("ratings"), {}, 1),
+    "clicks": (simulated("ratings")[["user", "item"]], {}, 1),
     "best-worst": (simulated("best-worst"), {}, 4),
     "anchored": (maxdiffs.study(4, 5, 3, anchor="dual").answers, {}, 4),
     "teams": (games(30), {}, 4),
@@ -140,3 +141,34 @@ def test_each_kind_follows_without_a_refit_and_is_saved(name, tmp_path):
     assert np.square(found - wanted)[old.index].sum() < 0.2 * np.square(old - wanted).sum()
     np.testing.assert_allclose(found, wanted, atol=0.5 * wanted_width.max())
     np.testing.assert_allclose(width, wanted_width, rtol=0.2)
+
+
+def test_a_click_keeps_the_items_passed_over_and_a_new_item_starts_low():
+    felt = np.random.default_rng(0).gumbel(np.linspace(2.0, 0.0, 50), size=(60, 50))
+    liked = felt.argsort()[:, -10:]
+    clicks = pd.DataFrame({"user": np.arange(60).repeat(10), "item": liked.ravel()})
+    before = druthers.fit(clicks, threads=1)
+    after = before.update({"user": 7, "item": "new"}, progress=pytest.fail)
+    old, new = (
+        {*sets.item[sets.passed_over()]}
+        for sets in (own._answers.of_users(np.array([7])).sets for own in (before, after))
+    )
+    assert old <= new and len(new) <= 11
+    board = after.ranking().set_index("item")
+    assert board["answers"].sum() == 601 and board.loc["new", "rank"] > 40
+    assert "new" not in [*after.explain.recommend(7, 51)["item"]]
+
+
+def test_votes_on_one_new_prompt_count_for_less_than_on_many():
+    votes = arena(900, 6, prompts=60).votes
+    before = druthers.fit(votes, cluster="prompt", threads=1)
+
+    def gain(prompts):
+        model = before
+        for prompt in prompts:
+            vote = {"a": "m0", "b": "m1", "outcome": "ab"[int(is_ahead)], "prompt": prompt}
+            model = model.update(vote, progress=pytest.fail)
+        return abs(table_of(model)[0]["m0"] - table_of(before)[0]["m0"])
+
+    is_ahead = table_of(before)[0]["m0"] > table_of(before)[0]["m1"]
+    assert gain(["x"] * 12) < 0.6 * gain([*"abcdefghijkl"])

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from druthers.core.answers import Answers
+from druthers.core.arrays import Integers
 from druthers.model import following
 from druthers.model.following import Change
 from druthers.storage.record import Record
@@ -14,7 +15,7 @@ HELD = (
     "The next update refits it."
 )
 #: A refit is due after so many answers, but within these shares of all.
-_ANSWERS_A_REFIT, _MOST_LAG = 200, (0.05, 0.2)
+_ANSWERS_A_REFIT, _LEAST_LAG, _MOST_LAG = 200, 0.05, 0.2
 _MOST_AT_ONCE = 0.02  # a share that makes a refit worth its time
 _FEW_ANSWERS = 500  # of which one can change much, and a refit is quick
 _HALF_KNOWN = 5.0  # after so many answers, a person tells half of what they can of the population
@@ -37,9 +38,11 @@ def folded(record: Record, change: Change) -> Record | None:
 def followed(record: Record, change: Change, forced: bool = False) -> Record | None:
     """With the shared effects following. Unless `forced`, None if a refit is due."""
     both = change.both
-    count, share = len(record.answers), _share_that_is_new(change)
+    before = change.old.per_user()
+    count, share = before.sum(), _share_that_is_new(before, both)
     lag = record.lag + share
-    is_due = lag > np.clip(_ANSWERS_A_REFIT / max(count, 1), *_MOST_LAG) or not record.fit.converged
+    is_due = lag > _MOST_LAG or (lag > _LEAST_LAG and lag * count > _ANSWERS_A_REFIT)
+    is_due = is_due or not record.fit.converged
     if not forced and (is_due or count < _FEW_ANSWERS or share > _MOST_AT_ONCE):
         return None
     if not _is_alike(record, both) or _ends_solitude(record, change):
@@ -66,10 +69,10 @@ def _ends_solitude(record: Record, change: Change) -> bool:
     return is_of_one(record.answers) and not is_of_one(change.both)
 
 
-def _share_that_is_new(change: Change) -> float:
+def _share_that_is_new(before: Integers, both: Answers) -> float:
     """By answers or by people, whichever is more. A change of mind counts as one answer."""
-    weight, after, before = change.both.weight, change.both.per_user(), change.old.per_user()
-    before = np.pad(before, (0, len(after) - len(before)))
+    weight, after = both.weight, both.per_user()
+    before = np.append(before, np.zeros(len(after) - len(before), before.dtype))
     by_answers = (weight @ before) / (weight @ after)
     known = [weight @ (1.0 - 1.0 / (1.0 + (each / _HALF_KNOWN) ** 2)) for each in (before, after)]
     return float(max(1.0 - by_answers, 1.0 - known[0] / known[1], 1.0 / after.sum()))

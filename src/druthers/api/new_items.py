@@ -95,10 +95,10 @@ def added(old: Features, new: Features, warnings: list[str]) -> Features:
 
 def without_content(record: Record, before: int) -> list[str]:
     """Of the items after the first `before`."""
-    features, new = record.item_features, record.answers.items[before:]
-    if not (features and features.embeddings and len(new)):
+    features, items = record.item_features, record.answers.items
+    if not (features and features.embeddings and len(items) > before):
         return []
-    if not len(bare := new.difference(features.labels)):
+    if not len(bare := items[before:].difference(features.labels)):
         return []
     return [
         f"There is no {features.embeddings[0].embedder.kind} for {counted(len(bare), 'new item')}: "

@@ -6,15 +6,9 @@ import numpy as np
 import pandas as pd
 
 from druthers.core.answers import Answers, Sets
-from druthers.core.arrays import Integers, owners, starts
+from druthers.core.arrays import Flags, Integers, owners, starts
 
 _FEWEST_DRAWS, _ALL_UP_TO = 8, 30  # items
-
-
-def without_passed_over(answers: Answers, users: Integers) -> Answers:
-    sets = answers.sets
-    is_theirs = np.isin(sets.user, users).repeat(np.diff(sets.start))
-    return replace(answers, sets=sets.keeping(~(sets.passed_over() & is_theirs)))
 
 
 def without_known_clicks(held_out: Sets, known: Answers) -> Sets:
@@ -30,34 +24,45 @@ def without_known_clicks(held_out: Sets, known: Answers) -> Sets:
     return kept.take(kept.says_something())
 
 
-def clickers(answers: Answers) -> Integers:
-    return np.concatenate(
-        [own.user[own.are_clicks()] for own in (answers.sets, answers.idle_ratings)]
-    )
+def with_passed_over(answers: Answers) -> Answers:
+    """With a new sample below each person's clicks: about one item for each.
 
-
-def with_passed_over(answers: Answers, users: Integers | None = None) -> Answers:
-    """With a new sample below the clicks of these users, or of all: about one item for each.
-
-    It depends on labels alone, so an update draws what one fit to all the clicks would.
+    It depends on labels alone, so a refit draws what one fit to all the clicks would.
     """
     both = answers.sets, answers.idle_ratings
-    are_theirs = [own.are_clicks() & (users is None or np.isin(own.user, users)) for own in both]
-    if not any(own.any() for own in are_theirs):
+    if not any(own.are_clicks().any() for own in both):
         return answers
-    clicks = Sets.joined([own.take(at) for own, at in zip(both, are_theirs, strict=True)])
-    is_chosen = np.zeros(len(answers.items), np.bool_)  # any other may not have been on offer
-    for own in both:
-        is_chosen[own.item[~own.passed_over()]] = True
+    clicks = Sets.joined([own.take(own.are_clicks()) for own in both])
     pool = answers.items.argsort()
     clicks = _above_others(
-        clicks.keeping(~clicks.passed_over()), answers.users, pool[is_chosen[pool]]
+        clicks.keeping(~clicks.passed_over()), answers.users, pool[_are_chosen(answers)[pool]]
     )
     sets, idle = (
-        Sets.joined([own.take(~at), clicks.take(clicks.says_something() == says)]).by_user()
-        for own, at, says in zip(both, are_theirs, (True, False), strict=True)
+        Sets.joined([own.take(~own.are_clicks()), clicks.take(clicks.says_something() == says)])
+        for own, says in zip(both, (True, False), strict=True)
     )
-    return replace(answers, sets=sets, idle_ratings=idle)
+    return replace(answers, sets=sets.by_user(), idle_ratings=idle.by_user())
+
+
+def topped_up(rated: Sets, answers: Answers) -> Sets:
+    """Some people's sets of ratings, with enough passed over for the clicks that they have gained.
+
+    The earlier sample stays, so that one click changes no more than it says.
+    """
+    if not (are_clicks := rated.are_clicks()).any():
+        return rated
+    is_chosen = _are_chosen(answers)
+    is_chosen[rated.item] = True
+    clicks = _above_others(rated.take(are_clicks), answers.users, np.flatnonzero(is_chosen))
+    return Sets.joined([rated.take(~are_clicks), clicks]).by_user()
+
+
+def _are_chosen(answers: Answers) -> Flags:
+    """Any other item may not have been on offer."""
+    is_chosen = np.zeros(len(answers.items), np.bool_)
+    for own in (answers.sets, answers.idle_ratings):
+        is_chosen[own.item[~own.passed_over()]] = True
+    return is_chosen
 
 
 def _dealt(users: pd.Index, draws: Integers, counts: Integers) -> Integers:
@@ -73,15 +78,16 @@ def _dealt(users: pd.Index, draws: Integers, counts: Integers) -> Integers:
 
 
 def _above_others(clicks: Sets, users: pd.Index, pool: Integers) -> Sets:
-    items, sizes = len(pool), np.diff(clicks.start)
-    draws = np.full_like(sizes, items) if items <= _ALL_UP_TO else sizes.clip(_FEWEST_DRAWS)
+    items, sizes = len(pool), clicks.answers()
+    lacking = (sizes.clip(_FEWEST_DRAWS) - (np.diff(clicks.start) - sizes)).clip(0)
+    draws = np.full_like(sizes, items) if items <= _ALL_UP_TO else lacking
     person = owners(starts(draws))
     turn = np.arange(len(person)) - starts(draws)[person]
     counts = np.bincount(clicks.item, minlength=pool.max() + 1)[pool]
     drawn = turn if items <= _ALL_UP_TO else _dealt(users[clicks.user], draws, counts)
     item = np.append(clicks.item, pool[drawn])
     person = np.append(owners(clicks.start), person)
-    is_passed = np.arange(len(item)) >= len(clicks.item)
+    is_passed = np.append(clicks.passed_over(), np.ones(len(drawn), np.bool_))
     kept = np.flatnonzero(~(is_passed & pd.Index(person * (pool.max() + 1) + item).duplicated()))
     kept = kept[np.argsort(person[kept], kind="stable")]
     # An item is passed over in the situation of one of the person's clicks.

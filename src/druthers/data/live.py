@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 
 from druthers.core import limits
-from druthers.core.answers import GRADES, Answers, Pairs, Sets, Verdict
+from druthers.core.answers import CLICKS, GRADES, Answers, Pairs, Sets, Verdict
 from druthers.core.arrays import Floats
 from druthers.core.profiles import Profiles
 from druthers.core.situations import Circumstance
@@ -27,7 +27,16 @@ from druthers.data.answers import OUR_COLUMNS
 from druthers.data.conjoint import shown
 from druthers.data.dates import day_of
 from druthers.data.labels import heading, label, place_of, value_key, with_label
-from druthers.data.layouts import anchors, arena, marks, ratings, scores, two_sides, winner_loser
+from druthers.data.layouts import (
+    anchors,
+    arena,
+    clicks,
+    marks,
+    ratings,
+    scores,
+    two_sides,
+    winner_loser,
+)
 from druthers.data.layouts.common import Layout
 from druthers.data.merge import next_place
 from druthers.data.options import ReadOptions
@@ -50,6 +59,7 @@ _OF_SETS = (
     marks.BEST_AND_WORST,
     marks.CHOICES,
     ratings.LAYOUT,
+    clicks.LAYOUT,
 )
 
 Cells = dict[str, Sequence[Any]]
@@ -176,7 +186,7 @@ class _Reader:
         idle = sets
         if self.layout.pairs:
             pairs = self._pair(*around, has_grades)
-        elif self.layout is ratings.LAYOUT:
+        elif self.layout in (ratings.LAYOUT, clicks.LAYOUT):
             idle = self._rating(*around)
         else:
             sets = self._set(*around)
@@ -259,13 +269,14 @@ class _Reader:
     def _rating(self, user: int, situation: Floats, covariates: Floats) -> Sets:
         _require(len(covariates) == 1)
         question = _text(self.of["question"][0]) if "question" in self.of else ""
+        is_click = self.layout is clicks.LAYOUT
         return Sets(
             np.array([user], np.int32),
             np.arange(2),
             np.array([self._item(self.of["item"][0])], np.int32),
             np.zeros(1, np.int32),
-            scale=np.array([scale_named(question)]),
-            rating=np.array([_number(self.of["rating"][0])]),
+            scale=np.array([CLICKS if is_click else scale_named(question)]),
+            rating=np.array([1.0 if is_click else _number(self.of["rating"][0])]),
             times_rated=np.ones(1, np.int32),
             situation=situation,
             covariates=covariates,

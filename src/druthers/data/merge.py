@@ -14,8 +14,7 @@ from druthers.core.errors import InputError
 from druthers.core.profiles import Profiles
 from druthers.core.wording import some, suggestion
 from druthers.data import situations
-from druthers.data.clicked import clickers, with_passed_over, without_passed_over
-from druthers.data.rated import all_ratings, with_sets_joined
+from druthers.data.rated import with_sets_joined
 
 
 def with_pairs(answers: Answers, more: Pairs) -> Answers:
@@ -49,12 +48,7 @@ def appended(old: Answers, new: Answers, repeats: bool = False) -> Answers:
     if places.size and (shift := next_place(old) - places.min()):
         new = replace(new, pairs=replace(new.pairs, place=new.pairs.place + shift))
         new = replace(new, sets=replace(new.sets, place=new.sets.place + shift))
-    old = with_pairs(old, new.pairs)
-    # A person's ratings are regrouped together with their clicks, so the sample is drawn again.
-    users = np.append(clickers(new), np.intersect1d(clickers(old), all_ratings(new).user))
-    if not len(users):
-        return with_sets_joined(old, new, repeats)
-    return with_passed_over(with_sets_joined(without_passed_over(old, users), new, repeats), users)
+    return with_sets_joined(with_pairs(old, new.pairs), new, repeats)
 
 
 def aligned(

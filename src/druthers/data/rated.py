@@ -11,6 +11,7 @@ from druthers.core.answers import Answers, Sets
 from druthers.core.arrays import NO_MATRIX, Flags, Integers, owners
 from druthers.core.errors import InputError
 from druthers.core.wording import some
+from druthers.data.clicked import topped_up
 from druthers.data.table import Column
 
 
@@ -72,6 +73,7 @@ def with_sets_joined(old: Answers, new: Answers, repeats: bool) -> Answers:
         in_sets = sets.are_ratings() & np.isin(sets.user, ratings.user)
         in_idle = np.isin(idle.user, ratings.user)
         rated = _regrouped(Sets.joined([sets.take(in_sets), idle.take(in_idle), ratings]), repeats)
+        rated = topped_up(rated, old)
         is_said = rated.says_something()
         parts = [sets.take(~in_sets), new.sets.take(~new.sets.are_ratings()), rated.take(is_said)]
         idle = Sets.joined([idle.take(~in_idle), rated.take(~is_said)]).by_user()
@@ -99,7 +101,8 @@ def _regrouped(rated: Sets, repeats: bool) -> Sets:
         np.add.reduceat(times, first),
         row[first],
     )
-    rating = (total / times).round(9)  # so that equal means stay level with each other
+    # Rounded, so that equal means stay level. An item that was passed over was rated no times.
+    rating = (total / times.clip(1)).round(9)
     order = np.lexsort((-rating, scale[row], user[row]))
     row, rating, times = row[order], rating[order], times[order]
     first = np.flatnonzero(_begins([user[row], scale[row]]))

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from druthers.core.arrays import Floats, Integers
+from druthers.core.arrays import Floats, Integers, owners
 from druthers.core.posterior import Arrays, flatten, under, unflatten
 from druthers.core.situations import Standings, Worths
 from druthers.model.lines import squared
@@ -70,9 +70,24 @@ class Field(Standings):
             return sparse.csr_array(self.coded[0](items))
         return indicators(items, max(size, len(self.steady), int(items.max(initial=0)) + 1))
 
-    def _product(self, design: sparse.csr_array, table: Floats) -> Floats:
-        design = design[:, : len(table)] if design.shape[1] > len(table) else design
-        return np.asarray(design.astype(table.dtype, copy=False) @ table, np.float64)
+    def _product(
+        self,
+        lines: sparse.csr_array,
+        table: Floats,
+        design: sparse.csr_array | None = None,
+        values: Floats | None = None,
+    ) -> Floats:
+        """The table of each line. A `design` has a row for each of their entries, and
+        `values` stand in for theirs."""
+        values = lines.data if values is None else values
+        effects, start = lines.indices, lines.indptr
+        if design is not None:
+            values = design.data * values.repeat(np.diff(design.indptr))
+            effects, start = design.indices, design.indptr[start]
+        if lines.shape[1] > len(table) and design is None:  # a newcomer has no line
+            values, effects = values * (effects < len(table)), effects.clip(0, len(table) - 1)
+        parts = values.astype(table.dtype, copy=False), effects, start
+        return np.asarray(sparse.csr_array(parts, (len(start) - 1, len(table))) @ table, np.float64)
 
     def already_counted(self, lines: sparse.csr_array) -> Floats:
         counted = self._product(lines, self.counted)
@@ -86,33 +101,32 @@ class Field(Standings):
         situation = np.broadcast_to(situation, (count, situation.shape[1]))
         leads = np.zeros((count, len(self.effects))) if leads is None else leads
         members = members_of(lines, situation, leads)
-        sums = sparse.csr_array(
-            (lines.data, np.arange(lines.nnz), lines.indptr), (count, lines.nnz)
-        )
-        squares, is_new = squared(sums), lines.indices >= len(self.steady)
+        line, squares = owners(lines.indptr), np.square(lines.data)
+
+        def summed(variances: Floats | float) -> Floats:
+            return np.bincount(line, squares * variances, count).astype(np.float64, copy=False)
 
         consensus = self._product(lines, self.steady)
-        unsure = squares @ (self.new_variance * is_new)
+        unsure = summed(np.where(lines.indices < len(self.steady), 0.0, self.new_variance))
         others, sharpness = np.zeros((2, *consensus.shape))
-        variance, noise, explained = np.zeros((3, count))
+        variance, noise = np.zeros((2, count))
         for fitted in self.terms:
             term, table = fitted.term, fitted.learned.table
             design, unseen = term.forecast(members, fitted.learned.scales)
-            added = term.added_noise(members, fitted.learned.scales)
-            noise += squares @ np.broadcast_to(added, lines.nnz)
-            explained += fitted.as_noise * squares.sum(axis=1)
+            noise += summed(term.added_noise(members, fitted.learned.scales))
             if term.is_noise:
-                others[:, :1] += self._product(sums @ design, table[:, :1])
-                noise += squares @ (unseen + squared(design) @ np.square(table[:, 1]))
+                others[:, :1] += self._product(lines, table[:, :1], design)
+                noise += summed(unseen + squared(design) @ np.square(table[:, 1]))
             elif term.is_sharpness:  # which is the same for all of a line's members
-                first = np.where(np.diff(lines.indptr) > 0, lines.indptr[:-1], -1)
-                sharpness += self._product(indicators(first, lines.nnz) @ design, table)
+                is_first = np.diff(line, prepend=-1) > 0
+                sharpness += self._product(lines, table, design, is_first.astype(np.float64))
             elif term.is_consensus:
-                consensus += self._product(sums @ design, table)
-                unsure += squares @ unseen
+                consensus += self._product(lines, table, design)
+                unsure += summed(unseen)
             else:
-                others += self._product(sums @ design, table)
-                variance += squares @ unseen
+                others += self._product(lines, table, design)
+                variance += summed(unseen)
+        explained = summed(sum(own.as_noise for own in self.terms))
         stretch = 1.0 + sharpness[:, :1]
         table = stretch * consensus + others
         table[:, 1:] += consensus[:, :1] * sharpness[:, 1:]

@@ -41,7 +41,8 @@ class LaterEffects:
         """Adds the effects that these answers bear on, unless only a fit could."""
         coded = self._steady.coded
         if not coded and len(new.items) > len(self.counted):
-            self._add_items(len(new.items))
+            are_clicked = new.sets.are_clicks().any() or new.idle_ratings.are_clicks().any()
+            self._add_items(len(new.items), bool(are_clicked))
         if self.field is None:
             return True
         if len(new.idle_ratings):
@@ -109,15 +110,23 @@ class LaterEffects:
         terms = self.field.terms if self.field else ()
         return len(self.counted) + sum(own.term.size for own in terms)
 
-    def _add_items(self, items: int) -> None:
-        own = self._directions(items - len(self.counted))
-        if (field := self.field) is None:
-            own *= np.sqrt(unknown_mean_variance(self._steady.population))
-            own[:, 0] = self.counted[:, 0].mean()
-            self.counted = np.vstack([self.counted, own])
+    def _add_items(self, items: int, are_clicked: bool) -> None:
+        """Each is an average one; or as nobody has clicked it before, like the least liked."""
+        own, field = self._directions(items - len(self.counted)), self.field
+        if are_clicked:
+            least = self.counted[self.counted[:, 0].argmin()]
+            mean, variance = least[0], least[1:] @ least[1:]
+        elif field:
+            mean, variance = 0.0, field.new_variance
+        else:
+            mean = self.counted[:, 0].mean()
+            variance = unknown_mean_variance(self._steady.population)
+        own *= np.sqrt(variance)
+        own[:, 0] = mean
+        self.counted = np.vstack([self.counted, own])
+        if field is None:
             return
-        own *= np.sqrt(field.new_variance)
-        self.counted, steady = (np.vstack([old, own]) for old in (self.counted, field.steady))
+        steady = np.vstack([field.steady, own])
         ends = grown(field.ends.T, items, np.nan).T if field.ends.size else field.ends
         terms = tuple(own.with_items(items) for own in field.terms)
         self.field = replace(field, terms=terms, steady=steady, counted=self.counted, ends=ends)
@@ -128,7 +137,9 @@ class LaterEffects:
             if (more := fitted.term.including(items, situation, fitted.learned.scales)) is None:
                 continue
             table = fitted.learned.table
-            if len(more.places):
+            if fitted.term.is_noise:
+                table = inserted(table, more.places, more.root.diagonal()[:, None] * [0.0, 1.0])
+            elif len(more.places):
                 lines = more.root @ self._directions(len(more.places))
                 table = self.field.terms[at].learned.table
                 lines += np.einsum("es,esk->ek", more.weights, table[more.sources])

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from druthers.core.arrays import NOTHING, Floats, Integers
+from druthers.core.arrays import NOTHING, Floats, Integers, inserted
 from druthers.core.situations import Circumstance, Role, columns_of
 from druthers.model.data_summary import DataSummary
 
@@ -25,6 +25,13 @@ def key_of(items: Integers, levels: Integers | Floats) -> Integers:
     """One number for an item at a level. It is negative for a level that is new or not given."""
     levels = np.nan_to_num(levels, nan=-1.0).astype(np.int64)
     return np.where(levels < 0, -1, (items.astype(np.int64) << _SHIFT) + levels)
+
+
+def joined_keys(known: Integers, keys: Integers) -> tuple[Integers, Integers, Integers]:
+    """Those of some ascending keys that are new; before which known one each goes; and them all."""
+    keys = keys[(places_in(known, keys) < 0) & (keys >= 0)]
+    places = known.searchsorted(keys)
+    return keys, places, inserted(known, places, keys)
 
 
 def item_of(keys: Integers) -> Integers:

@@ -1,7 +1,7 @@
 """Answers in one cluster, such as a prompt, share a part of each item's noise."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -9,8 +9,16 @@ from scipy import sparse
 
 from druthers.core.arrays import Floats, Integers
 from druthers.model.constants import DEFAULTS
-from druthers.model.terms.census import Census, item_of, key_of, places_in
-from druthers.model.terms.term import Finding, Learned, Members, Term, deviation_of, indicators
+from druthers.model.terms.census import Census, item_of, joined_keys, key_of, places_in
+from druthers.model.terms.term import (
+    Finding,
+    Later,
+    Learned,
+    Members,
+    Term,
+    deviation_of,
+    indicators,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +56,11 @@ class ByCluster(Term):
     def forecast(self, members: Members, scales: Floats) -> tuple[sparse.csr_array, Floats]:
         design = self.design(members)
         return design, np.exp(scales[0]) * (np.diff(design.indptr) == 0)
+
+    def including(self, items: Integers, situation: Floats, scales: Floats) -> Later | None:
+        keys, places, both = joined_keys(self.keys, key_of(items, situation[self.column]))
+        root = np.exp(0.5 * scales[0]) * np.eye(len(keys))
+        return Later(replace(self, keys=both), places, root) if len(keys) else None
 
     def findings(self, learned: Learned) -> Iterator[Finding]:
         yield deviation_of("cluster", learned)

@@ -7,10 +7,10 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from druthers.core.arrays import Floats, Integers, inserted
+from druthers.core.arrays import Floats, Integers
 from druthers.model.constants import DEFAULTS
 from druthers.model.priors import Centred, Independent, Prior
-from druthers.model.terms.census import Census, item_of, key_of, level_of, places_in
+from druthers.model.terms.census import Census, item_of, joined_keys, key_of, level_of, places_in
 from druthers.model.terms.term import (
     Finding,
     Later,
@@ -59,7 +59,7 @@ class ByContext(Term):
 
     def _variances(self, scales: Floats) -> Floats:
         """In each context; and last, in a new one."""
-        strays = np.pad(scales[1:], (0, len(self.shares) + 2 - len(scales)))
+        strays = np.append(scales[1:], np.zeros(len(self.shares) + 2 - len(scales)))
         return np.asarray(np.exp(scales[0] + strays))
 
     def prior(self, scales: Floats) -> Prior:
@@ -85,12 +85,9 @@ class ByContext(Term):
         return design, np.where(is_overall, lacking[members.item], unseen)
 
     def including(self, items: Integers, situation: Floats, scales: Floats) -> Later | None:
-        keys = key_of(items, situation[self.column])
-        if not len(keys := keys[(places_in(self.keys, keys) < 0) & (keys >= 0)]):
-            return None
-        places, variances = self.keys.searchsorted(keys), self._variances(scales)[level_of(keys)]
-        term = replace(self, keys=inserted(self.keys, places, keys))
-        return Later(term, places, np.diag(np.sqrt(variances)))
+        keys, places, both = joined_keys(self.keys, key_of(items, situation[self.column]))
+        root = np.diag(np.sqrt(self._variances(scales)[level_of(keys)]))
+        return Later(replace(self, keys=both), places, root) if len(keys) else None
 
     def noise_share(self, undetermined: float) -> float:
         return undetermined
@@ -143,8 +140,8 @@ class Sharpness(Term):
     def design(self, members: Members) -> sparse.csr_array:
         """With no context given, it is the average over the answers' contexts."""
         design = indicators(_levels(members, self.column, self.size), self.size)
-        is_overall = np.isnan(members.situation[:, self.column])
-        design += sparse.csr_array(is_overall[:, None]) @ sparse.csr_array(self.shares[None])
+        if (is_overall := np.isnan(members.situation[:, self.column])).any():
+            design += sparse.csr_array(is_overall[:, None]) @ sparse.csr_array(self.shares[None])
         return design
 
     def findings(self, learned: Learned) -> Iterator[Finding]:
@@ -190,7 +187,7 @@ class SlopeByContext(Term):
         count = len(self.shares)
         levels, values = _levels(members, self.column, count), members.leads[:, self.leads].T
         blocks = [indicators(levels, count, own) for own in values / self.units[:, None]]
-        return sparse.csr_array(sparse.hstack(blocks, format="csr"))
+        return sparse.csr_array(sparse.hstack(blocks, format="csr")) if blocks[1:] else blocks[0]
 
     def in_full(self, learned: Learned, overall: Floats) -> Iterator[Finding]:
         """Its findings, given the table of the likelihood's effects."""

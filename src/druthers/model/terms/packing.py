@@ -5,6 +5,7 @@ Answers see only the sums, so given those the drift follows its prior, and is dr
 """
 
 import numpy as np
+from pandas.util import hash_array
 
 from druthers.core.arrays import Floats, Integers
 from druthers.core.linalg import squares
@@ -39,15 +40,21 @@ def steps(sums: Floats, grain: Floats) -> Integers:
     return np.concatenate(found)
 
 
-def fill(root: Floats, steps: Integers, grain: Floats, drift: Chain, form: Chain) -> None:
-    """With D and F the two precisions, the drift given the sums s is N((D + F)⁻¹Fs, (D + F)⁻¹)."""
+def fill(
+    root: Floats, steps: Integers, grain: Floats, keys: Integers, drift: Chain, form: Chain
+) -> None:
+    """With D and F the two precisions, the drift given the sums s is N((D + F)⁻¹Fs, (D + F)⁻¹).
+
+    A point's noise depends on its key alone, so that an update's new points leave the others be.
+    """
     from scipy.linalg import lapack  # slow to import
 
     pivot, below, _ = lapack.dpttrf(drift[0] + form[0], (drift[1] + form[1])[:-1])  # L diag L'
-    random, unit = np.random.default_rng(0), np.sqrt(pivot / len(steps))
+    seeds, unit = hash_array(keys), np.sqrt(pivot / len(steps))
     for begin in range(0, len(steps), _AT_ONCE):
         sums = steps[begin : begin + _AT_ONCE].cumsum(axis=1) * grain
-        noise = unit * (2 * random.integers(2, size=sums.shape, dtype=np.int8) - 1)
+        bits = hash_array(seeds + np.uint64(begin)).astype(np.uint8)
+        noise = np.where(bits >> np.arange(len(sums), dtype=np.uint8)[:, None] & 1, unit, -unit)
         force = form[0] * sums + noise
         force[:, 1:] += form[1][:-1] * sums[:, :-1] + below * noise[:, :-1]
         force[:, :-1] += form[1][:-1] * sums[:, 1:]

@@ -150,9 +150,19 @@ def indicators(places: Integers, size: int, values: Floats | float = 1.0) -> spa
     """A design with one effect for each entry, or none where its place is negative."""
     values = np.broadcast_to(values, places.shape)
     kept = (places >= 0) & (values != 0.0)
-    index = sparse.get_index_dtype(maxval=max(size, len(places)))  # half the memory, if it fits
-    parts = values[kept], places[kept].astype(index), starts(kept.astype(np.int8)).astype(index)
-    return sparse.csr_array(parts, (len(places), size))
+    return _design(values[kept], places[kept], kept.astype(np.int8), size)
+
+
+def dense_design(values: Floats) -> sparse.csr_array:
+    """Of (entries, effects), several times sooner than SciPy's own way if they are few."""
+    kept = values != 0.0
+    return _design(values[kept], kept.nonzero()[1], kept.sum(axis=1), values.shape[1])
+
+
+def _design(values: Floats, effects: Integers, sizes: Integers, size: int) -> sparse.csr_array:
+    index = np.int32 if max(size, len(sizes), len(values)) < 2**31 else np.int64  # half the memory
+    parts = values, effects.astype(index), starts(sizes).astype(index)
+    return sparse.csr_array(parts, (len(sizes), size))
 
 
 def deviation_of(kind: str, learned: Learned, at: int = 0) -> Finding:

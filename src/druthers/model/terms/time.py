@@ -8,18 +8,27 @@ from typing import ClassVar, Self
 import numpy as np
 from scipy import sparse
 
-from druthers.core.arrays import Floats, Integers, inserted
+from druthers.core.arrays import Floats, Integers
 from druthers.ep.fold_in import grown
 from druthers.model.constants import DEFAULTS
 from druthers.model.priors import Banded, Independent, Prior
 from druthers.model.terms import packing
-from druthers.model.terms.census import Census, item_of, key_of, level_of, nearest, places_in
+from druthers.model.terms.census import (
+    Census,
+    item_of,
+    joined_keys,
+    key_of,
+    level_of,
+    nearest,
+    places_in,
+)
 from druthers.model.terms.term import (
     Finding,
     Later,
     Learned,
     Members,
     Term,
+    dense_design,
     deviation_of,
     effects_of,
     indicators,
@@ -148,19 +157,18 @@ class Paths(Term):
             knots = np.append(self.knots, time) if time > self.knots[-1] else self.knots
             term = replace(self, knots=knots, era=np.array([self.era[0], time]))
         level = nearest(term.knots, np.array([time]))
-        keys = key_of(items, level)
-        is_new = places_in(self.keys, keys) < 0
-        items, keys, count = items[is_new], keys[is_new], int(is_new.sum())
+        keys, places, both = joined_keys(self.keys, key_of(items, level))
+        if not (count := len(keys)):
+            return Later(term)
         points, (drift, form), unseen = term._bridges(
-            items, term.knots[level].repeat(count), scales
+            item_of(keys), term.knots[level].repeat(count), scales
         )
         weights = np.array([[*form, *(drift - form)], [*0.0 * drift, *drift]]).transpose(2, 0, 1)
         sources = np.vstack([2 * points, 2 * points + 1]).T.repeat(2, axis=0)
         of_drift, of_form = np.sqrt(unseen)
         root, at = np.zeros((2 * count, 2 * count)), 2 * np.arange(count)
         root[at, at], root[at, at + 1], root[at + 1, at + 1] = of_form, of_drift, of_drift
-        places = self.keys.searchsorted(keys)
-        term = replace(term, keys=inserted(self.keys, places, keys))
+        term = replace(term, keys=both)
         return Later(term, 2 * places.repeat(2), root, sources, weights.reshape(2 * count, 4))
 
     def coarsened(self, learned: Learned, measured: Floats) -> Learned:
@@ -185,7 +193,9 @@ class Paths(Term):
 
     def _fill(self, learned: Learned, steps: Integers) -> None:
         drift, form = (self._chain(*own)[:2] for own in np.exp(learned.scales).reshape(2, 2))
-        packing.fill(learned.table[:, 1:], steps, learned.grain[self.items[::2]], drift, form)
+        packing.fill(
+            learned.table[:, 1:], steps, learned.grain[self.items[::2]], self.keys, drift, form
+        )
 
     def findings(self, learned: Learned) -> Iterator[Finding]:
         for at, kind in ((0, "drift"), (2, "form")):
@@ -227,7 +237,7 @@ class Newcomers(Term):
         first = np.where(np.isnan(first), np.maximum(times, end), first)
         age = np.maximum(times - first, 0.0) / (DEFAULTS.settling_time * (end - begin))
         is_late = first > opening
-        return sparse.csr_array(np.column_stack([is_late, is_late * np.exp(-age)]))
+        return dense_design(np.column_stack([is_late, is_late * np.exp(-age)]))
 
     def including(self, items: Integers, situation: Floats, scales: Floats) -> Later:
         first, time = (
@@ -276,7 +286,7 @@ class Generations(Term):
         late = ((np.nan_to_num(first, nan=latest) - opening) / (latest - opening)).clip(0.0)
         knots = np.arange(1, _STAGES + 1)
         near = (1.0 - np.abs(_STAGES * late[:, None] - knots)).clip(0.0)
-        return sparse.csr_array(np.column_stack([late, near]))
+        return dense_design(np.column_stack([late, near]))
 
     def findings(self, learned: Learned) -> Iterator[Finding]:
         return effects_of("generations", learned.table[:1] + learned.table[-1:])
