@@ -147,7 +147,7 @@ def test_a_banner_marks_true_differences(camps):
 
 def test_groups_that_do_not_differ_are_seldom_marked(camps):
     people, random = camps[0].explain._maxdiff.people, np.random.default_rng(0)
-    values, marked = sum(people.pseudo_values(ratios(people.utilities, 4))), 0
+    values, marked = sum(people.pulls(ratios(people.utilities, 4))[:2]), 0
     for _ in range(400):
         group = random.choice(3, PEOPLE, p=[0.6, 0.27, 0.13])
         members = [np.flatnonzero(group == at) for at in range(3)]

@@ -79,10 +79,11 @@ class GroupAnalyses(ItemAnalyses):
         anchored study, "important".
         """
         study = self._maxdiff
-        sample, _ = study.require_sample("a banner"), deviations_for(level)
+        sample = study.require_sample("a banner")
+        deviations_for(level)
         figures = study.figures(self._checked_scale(scale))
         splits, is_share = self._splits(features, user_features), scale != "utility"
-        total = study.overall(scale)
+        total = study.exactly(scale, sample.average(pulls := sample.pulls(figures)))
         order = np.argsort(-total.value, kind="stable")
         self._caution(self.doubt_of_shares)
 
@@ -92,11 +93,11 @@ class GroupAnalyses(ItemAnalyses):
             return pd.DataFrame({**heading, **sizes, "item": self._items, **numbers, "above": ""})
 
         tables = [column(total, sample.weight, feature="", group=TOTAL, letter="")]
-        means, more = sample.pseudo_values(figures)
+        means, more, _ = pulls
         # The total is of the model's own posteriors, which user features may have moved a little.
         shift = total.value - np.average(means, 0, sample.weight)
         every = [members for groups in splits.values() for members in groups.values()]
-        averages = iter(sample.averages(figures, every, is_share))
+        averages = iter(sample.averages(figures, pulls, every, is_share))
         for name, groups in splits.items():
             above = credibly_above(means + more, sample.weight, list(groups.values()))
             letters = np.array(list(ascii_uppercase[: len(groups)]))

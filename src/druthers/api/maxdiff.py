@@ -103,7 +103,7 @@ class MaxDiff:
     def means(self, scale: str, mean: Floats, root: Floats) -> Floats:
         """(people, items), from their `own_posteriors`, in which any anchor is the first item."""
         if scale == "ratio":
-            return np.asarray(self._drawn(mean, root).mean(axis=1))
+            return np.asarray(self._drawn(mean, root).mean(axis=1, dtype=np.float64))
         mean, root = from_zero(mean, self.is_anchored), from_zero(root.mT, self.is_anchored).mT
         return mean if scale == "utility" else ndtr(mean / np.sqrt(squares(root) + 1e-300))
 
@@ -113,7 +113,10 @@ class MaxDiff:
 
     def overall(self, scale: str) -> Average:
         """Everyone's, which is the weighted average of the respondents' own."""
-        found = self.people.average(self.figures(scale))
+        return self.exactly(scale, self.people.average(self.figures(scale)))
+
+    def exactly(self, scale: str, found: Average) -> Average:
+        """With the value of `overall` in place of the draws' own."""
         if not isinstance(self.people, Sample) or len(self.answered) > _AVERAGED_PEOPLE:
             return found
         return found._replace(value=np.average(self.each(scale), 0, self.people.weight))

@@ -14,11 +14,11 @@ _FINENESS, _FURTHEST = 256.0, 16.0  # of the tables: rows in a unit of utility, 
 
 
 @cache
-def _tables() -> tuple[Floats, Floats]:
-    """Φ and φ / Φ at each node, for an item that lies so far behind the highest."""
+def _tables() -> tuple[Floats, Floats, Floats]:
+    """Φ, log Φ and φ / Φ at each node, for an item that lies so far behind the highest."""
     lead = NODES + np.sqrt(2.0) * np.arange(_FINENESS * _FURTHEST)[:, None] / _FINENESS
     below = ndtr(lead)
-    return below, np.exp(-0.5 * lead**2) / below
+    return below, np.log(below), np.exp(-0.5 * lead**2) / below
 
 
 def choice_chances(utilities: Floats, parts: Floats | None = None) -> Floats:

@@ -26,10 +26,14 @@ def _chances(set_size: int) -> Floats:
 
 def ratios(utilities: np.ndarray, set_size: int) -> np.ndarray:
     """They sum to one along the last axis. The utilities are in units of the probit's noise."""
-    steps = (from_zero(utilities, False).clip(-_REACH, _REACH) + _REACH) / _STEP
-    table, knot = _chances(set_size).astype(utilities.dtype), steps.astype(np.int32)
-    chances = table[knot] + (steps - np.floor(steps)) * np.diff(table)[knot]
-    return np.asarray(chances / chances.sum(axis=-1, keepdims=True))
+    steps = from_zero(utilities, False).clip(-_REACH, _REACH)
+    steps += _REACH
+    steps /= _STEP
+    table, whole = _chances(set_size).astype(utilities.dtype), np.floor(steps)
+    steps -= whole
+    steps *= np.diff(table).take(knot := whole.astype(np.intp))
+    steps += table.take(knot)
+    return np.asarray(np.divide(steps, steps.sum(axis=-1, keepdims=True), out=steps))
 
 
 def of_tastes(tastes: Tastes, set_size: int) -> Floats:
@@ -42,11 +46,14 @@ def of_tastes(tastes: Tastes, set_size: int) -> Floats:
 
 def drawn_ratios(mean: Floats, root: Floats, unit: float, set_size: int) -> Floats:
     """(draws, items) from a posterior whose probit has this `unit`; or so for each person."""
-    draws = even_normals(DRAWS, root.shape[-1]) @ root.mT + mean[..., None, :]
-    return ratios(draws / unit, set_size)
+    draws = (
+        even_normals(DRAWS, root.shape[-1]).astype(np.float32) @ (root / unit).astype(np.float32).mT
+    )
+    draws += (from_zero(mean, False) / unit).astype(np.float32)[..., None, :]
+    return ratios(draws, set_size)
 
 
 def summarised(drawn: Floats, level: float) -> Estimate:
-    mean, tails = drawn.mean(axis=-2), [(1 - level) / 2, (1 + level) / 2]
+    mean, tails = drawn.mean(axis=-2, dtype=np.float64), [(1 - level) / 2, (1 + level) / 2]
     low, high = np.quantile(np.sort(drawn.mT), tails, axis=-1)
     return Estimate(mean, np.minimum(low, mean), np.maximum(high, mean))

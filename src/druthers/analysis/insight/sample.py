@@ -70,15 +70,26 @@ class Average(NamedTuple):
         return Estimate(self.value, np.minimum(low, self.value), np.maximum(high, self.value))
 
 
+class Pulls(NamedTuple):
+    """(people, figures): the parts of each person's pseudo-value."""
+
+    means: Floats  # of their own posterior
+    through_mean: Floats
+    through_covariance: Floats
+
+
 def _slopes(utilities: Singles, figures: np.ndarray, share: Floats) -> Floats:
     """(items, figures): how the figures follow the utilities, among each person's own draws."""
     items = utilities.shape[2]
     gram, cross = np.zeros((items, items)), np.zeros((items, figures.shape[2]))
     for run in _runs(len(share), utilities[0].size):
         apart = utilities[run] - utilities[run].mean(axis=1, keepdims=True)
-        weighted = (apart * share[run, None, None].astype(np.float32)).reshape(-1, items)
-        gram += weighted.T @ apart.reshape(-1, items)
-        cross += weighted.T @ figures[run].reshape(len(weighted), -1).astype(np.float32)
+        root = np.sqrt(share[run, None, None]).astype(np.float32)
+        weighted = np.multiply(apart, root, out=apart).reshape(-1, items)
+        gram += weighted.T @ weighted
+        cross += weighted.T @ np.multiply(figures[run], root, dtype=np.float32).reshape(
+            len(weighted), -1
+        )
     ridge = 1e-4 * np.trace(gram) / items + 1e-30  # centred utilities lack one direction
     return np.asarray(np.linalg.solve(gram + ridge * np.eye(items), cross), np.float64)
 
@@ -150,27 +161,31 @@ class Sample:
         hidden = (slope - share @ slope) @ (pull - covariance)
         return cls(utilities, weight, from_zero(hidden, anchored))
 
-    def pseudo_values(
+    def _pseudo_values(
         self, figures: np.ndarray, members: Integers | slice = slice(None)
     ) -> tuple[Floats, Floats]:
-        """For `figures` (people, draws, figures): the members' posterior means, and what to add."""
+        """The members' posterior means, and what to add."""
         figures, weight = figures[members], self.weight[members]
         slopes = _slopes(self.utilities[members], figures, weight / weight.sum())
         return figures.mean(axis=1, dtype=np.float64), self.hidden[members] @ slopes
 
-    def average(self, figures: np.ndarray) -> Average:
+    def pulls(self, figures: np.ndarray) -> Pulls:
+        """For `figures` (people, draws, figures)."""
+        return Pulls(*self._pseudo_values(figures), self._through_covariance(figures))
+
+    def average(self, figures: np.ndarray | Pulls) -> Average:
         """Over everyone."""
-        means, more = self.pseudo_values(figures)
-        root = root_of_mean(means + more + self._through_covariance(figures), self.weight)
-        return Average(np.average(means, 0, self.weight), root, _freedom(self.weight))
+        pulls = figures if isinstance(figures, Pulls) else self.pulls(figures)
+        root = root_of_mean(np.sum(pulls, axis=0), self.weight)
+        return Average(np.average(pulls.means, 0, self.weight), root, _freedom(self.weight))
 
     def averages(
-        self, figures: np.ndarray, groups: list[Integers], is_share: bool
+        self, figures: np.ndarray, pulls: Pulls, groups: list[Integers], is_share: bool
     ) -> list[Average]:
         """A share is corrected in the log odds, which keeps it between 0 and 1."""
-        found, shared = [], root_of_mean(self._through_covariance(figures), self.weight)
+        found, shared = [], root_of_mean(pulls.through_covariance, self.weight)
         for members in groups:
-            (means, more), weight = self.pseudo_values(figures, members), self.weight[members]
+            (means, more), weight = self._pseudo_values(figures, members), self.weight[members]
             value, change = np.average(means, 0, weight), np.average(more, 0, weight)
             if is_share:
                 inside = value.clip(_TINY, 1.0 - _TINY)

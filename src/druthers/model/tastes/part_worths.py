@@ -12,6 +12,7 @@ from druthers.core.answers import Answers
 from druthers.core.arrays import Floats, Integers
 from druthers.core.coding import Coding
 from druthers.core.likelihoods import Likelihood
+from druthers.core.linalg import squares
 from druthers.core.normals import even_normals
 from druthers.core.part_worths import Coefficients, PartWorths
 from druthers.core.posterior import (
@@ -163,25 +164,30 @@ class ProfilePosterior(Following):
         roots[known] = prior.loadings @ np.linalg.cholesky(covariance)
         return means, roots
 
-    def _each_person(self, users: Integers) -> Iterator[tuple[Integers, Floats, Floats]]:
-        """The places in `users` of each distinct person, with their coefficients' mean and root."""
+    def _runs(
+        self, users: Integers, width: int
+    ) -> Iterator[tuple[Integers, list[slice], Floats, Floats]]:
+        """Places in `users`, few enough for `width` numbers each; each person's run of those
+        places; and those people's coefficients' means and roots."""
         order = np.argsort(users, kind="stable")
-        people, first = np.unique(users[order], return_index=True)
-        places, step = (
-            np.split(order, first[1:]),
-            1 + _NUMBERS_AT_ONCE // self.coding.table.size // 4,
-        )
-        for begin in steps(range(0, len(people), step), "people"):
-            own = slice(begin, begin + step)
-            yield from zip(places[own], *self._people(people[own]), strict=True)
+        firsts = np.flatnonzero(np.diff(users[order], prepend=NEW_PERSON - 1))
+        by_people = firsts[:: 1 + _NUMBERS_AT_ONCE // self.coding.table.size // 4]
+        cuts = np.union1d(by_people, np.arange(0, len(users), 1 + _NUMBERS_AT_ONCE // width))
+        for places in steps(np.split(order, cuts)[1:], "people"):
+            people, first = np.unique(users[places], return_index=True)
+            own = [slice(*ends) for ends in pairwise([*first.tolist(), len(places)])]
+            yield places, own, *self._people(people)
 
     def differences(self, users: Integers, a: Integers, b: Integers) -> tuple[Floats, Floats]:
-        moments, step = np.empty((2, len(users))), _NUMBERS_AT_ONCE // len(self.coding.table)
-        for places, *own in self._each_person(users):
-            mean, root = self.coding.moments(*own)
-            for some in np.split(places, range(step, len(places), step)):
-                gap = np.subtract(*self._weights(np.array([a[some], b[some]])))
-                moments[:, some] = gap @ mean, np.square(gap @ root).sum(axis=1)
+        moments = np.empty((2, len(users)))
+        for places, runs, *people in self._runs(users, 8 * len(self.coding.table)):
+            means, roots = self.coding.moments(*people)
+            gaps, both = (
+                self._weights(a[places]) - self._weights(b[places]),
+                np.dstack([means, roots]),
+            )
+            found = np.vstack([gaps[run] @ own for run, own in zip(runs, both, strict=True)])
+            moments[:, places] = found[:, 0], squares(found[:, 1:])
         return moments[0], moments[1]
 
     def _factored(self, user: int, items: Integers) -> tuple[Floats, Floats]:
@@ -201,11 +207,17 @@ class ProfilePosterior(Following):
         if not self.coding.direction.any():
             return super().drawn(shown, count)
         users, items = shown.users, shown.items
-        draws, weights = np.empty((len(users), count, items.shape[1])), self._weights(items)
-        for places, mean, root in self._each_person(users):
-            worths = self.coding.worths(mean + even_normals(count, len(mean)) @ root.T)
-            draws[places] = worths @ weights[places].mT
-        return draws + shown.offsets(self.likelihood)[:, None]
+        draws, normals = np.empty((*items.shape, count)), even_normals(count, len(self.prior.mean))
+        for places, runs, means, roots in self._runs(
+            users, items.shape[1] * len(self.coding.table)
+        ):
+            weights = self._weights(items[places])
+            for run, mean, root in zip(runs, means, roots, strict=True):
+                worths = self.coding.drawn_worths(mean, root, normals)
+                found = weights[run].reshape(-1, len(worths)) @ worths
+                draws[places[run]] = found.reshape(-1, *draws.shape[1:])
+        draws += shown.offsets(self.likelihood)[..., None]
+        return draws.mT
 
     @property
     def people_differ(self) -> bool:
