@@ -8,6 +8,7 @@ import pytest
 from arenas import arena
 
 import druthers
+from druthers.model import fit as the_fit
 from druthers.model.terms import packing
 from druthers.storage.archive import read_archive, write_archive
 
@@ -48,3 +49,23 @@ def test_doubles_are_narrowed_only_if_nothing_is_lost(tmp_path):
         assert archive.getinfo("singles.npy").file_size < 0.51 * singles.nbytes
     for name, array in read_archive(tmp_path / "model.zip")[1].items():
         np.testing.assert_array_equal(array, arrays[name], strict=True)
+
+
+@pytest.mark.parametrize("kind", ["pairs", "best-worst"])
+def test_a_compact_fit_is_the_same_to_three_digits(kind, monkeypatch, tmp_path):
+    answers = druthers.simulate(users=60, items=8, answers=12, kind=kind).answers
+    answers = answers.assign(region=pd.factorize(answers.user)[0] % 2)
+    reading = {"context": "region"} if kind == "pairs" else {}
+    whole = druthers.fit(answers, **reading)
+    monkeypatch.setattr(the_fit, "_COMPACT_FROM_ANSWERS", 0)
+    compact = druthers.fit(answers, **reading)
+    compact.save(tmp_path / "compact.druthers")
+    assert read_archive(tmp_path / "compact.druthers")[1]["posterior/sites.shift"].itemsize == 4
+    person = answers.user[0]
+    for model in (compact, druthers.load(tmp_path / "compact.druthers")):
+        for user in (None, person):
+            found, expected = (each.ranking(user=user) for each in (model, whole))
+            assert found.utility.to_numpy() == pytest.approx(expected.utility.to_numpy(), abs=2e-3)
+    more = answers[answers.user == person].assign(user="newcomer")
+    found, expected = (each.update(more).ranking(user="newcomer") for each in (compact, whole))
+    assert found.utility.to_numpy() == pytest.approx(expected.utility.to_numpy(), abs=2e-3)

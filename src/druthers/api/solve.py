@@ -11,11 +11,13 @@ from druthers.core.answers import Answers
 from druthers.core.arrays import NO_MATRIX, Floats
 from druthers.core.errors import FitError, InputError
 from druthers.core.features import Features
+from druthers.core.memory import release_unused
 from druthers.core.notices import Code, Notice
 from druthers.core.posterior import Posterior
 from druthers.core.problem import Problem
 from druthers.core.progress import say
 from druthers.core.wording import counted
+from druthers.data import coded
 from druthers.data.anonymous import with_anonymous_apart
 from druthers.data.clicked import with_passed_over
 from druthers.data.inputs import Inputs
@@ -88,6 +90,8 @@ def fitted(
         raise FitError(failure) from error
     if not (np.isfinite(fit.log_evidence) and fit.posterior.is_finite()):
         raise FitError(failure)
+    if len(answers) >= coded.RUN:
+        release_unused()
     if isinstance(steady := fit.posterior.steady, PartedPosterior):
         answers = steady.answers
     side_warning = inputs.side_warning or (cluster.side_warning if cluster else None)

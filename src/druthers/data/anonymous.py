@@ -9,7 +9,6 @@ from druthers.core import limits
 from druthers.core.answers import Answers
 from druthers.core.arrays import Flags
 from druthers.core.wording import counted
-from druthers.data.labels import place_of
 
 ANONYMOUS = "anonymous "
 
@@ -37,7 +36,8 @@ def with_anonymous_apart(answers: Answers) -> tuple[Answers, list[str]]:
 
     The first takes that user's place and the rest go last, so no other index changes its meaning.
     """
-    nobody = place_of(answers.users, "")
+    is_nameless = answers.users == ""  # a look-up would hash every label, and keep the table
+    nobody = int(is_nameless.argmax()) if is_nameless.any() else -1
     if nobody < 0 or not answers.per_user()[nobody] or answers.people() == 1:
         return answers, []
     pairs, sets, idle = answers.pairs, answers.sets, answers.idle_ratings

@@ -4,10 +4,10 @@ from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
-import pyarrow as pa
 
 from druthers.core.arrays import Flags, starts
 from druthers.core.errors import InputError
+from druthers.core.memory import release_unused
 from druthers.core.notices import Code, Notice, code_of
 from druthers.core.wording import some
 from druthers.data import (
@@ -55,7 +55,7 @@ def read_answers(
         reading = with_example(reading, parts)
     if len(table) >= coded.RUN:  # or the fit's memory comes on top of the table's
         del table, parts
-        pa.default_memory_pool().release_unused()
+        release_unused()
     return reading
 
 

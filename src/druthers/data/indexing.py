@@ -99,7 +99,7 @@ def _pairs(part: Part, user: Integers, a: Integers, b: Integers) -> Pairs:
     grade = numbers["grade"].astype(np.int8)
     order: Integers | slice = slice(None)
     if (user[1:] < user[:-1]).any():
-        order = stable_order(user)
+        order = stable_order(user).astype(np.int32)
         user.sort()  # in place, like the rest: this is the peak of reading's memory
         for column in (a, b, grade):
             column[:] = column[order]
@@ -114,7 +114,7 @@ def _pairs(part: Part, user: Integers, a: Integers, b: Integers) -> Pairs:
         part.layout.sided,
         numbers["covariates"][order] if numbers["covariates"].size else numbers["covariates"],
         situation[order] if situation.size else situation,
-        part.table.rows.astype(np.int32)[order],
+        part.table.rows_as(np.int32)[order],
     )
 
 

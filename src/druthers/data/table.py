@@ -141,8 +141,13 @@ class Table:
 
     @property
     def rows(self) -> Integers:
-        index = self.cells.index
-        return (index if self.kept is None else index[self.kept]).to_numpy()
+        return self.rows_as(np.int64)
+
+    def rows_as(self, kind: type) -> Integers:
+        index = self.cells.index if self.kept is None else self.cells.index[self.kept]
+        if isinstance(index, pd.RangeIndex):  # which would keep a copy
+            return np.arange(index.start, index.stop, index.step, dtype=kind)
+        return np.asarray(index, kind)
 
     def position(self, name: str) -> int:
         """Of the column with this heading."""

@@ -25,10 +25,10 @@ from druthers.distributed.tasks import Tasks
 from druthers.ep.posterior import PersonalPosterior
 from druthers.ep.shards import Shard
 from druthers.ep.threads import ONE_THREAD
-from druthers.model.backend import Backend, Held, LocalBackend, Outcome, Result, add_totals
+from druthers.model.backend import Backend, Held, LocalBackend, Outcome, add_totals
 from druthers.model.curvature import Curvatures
 from druthers.model.data_summary import DataSummary
-from druthers.model.people import Broadcast, Plan
+from druthers.model.people import Broadcast, Plan, Result
 
 
 @dataclass(frozen=True)

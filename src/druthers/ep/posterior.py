@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from druthers.core.posterior import (
 from druthers.core.progress import steps
 from druthers.core.teams import as_alternatives
 from druthers.ep import fold_in
+from druthers.ep.compact import Compact
 from druthers.ep.compiled.layout import THRESHOLD, Sites, Summary, pad
 from druthers.ep.following import Following, Pull
 from druthers.ep.shards import Shard
@@ -109,6 +110,9 @@ class PersonalPosterior(Following):
     def people(self) -> People:
         """If there are teams, each line-up is one more item here, which no query names."""
         people = self._own_people or People.from_population(self.population, len(self.shard.users))
+        if people.factor_mean.dtype != np.float64:  # as a large fit leaves them
+            wide: dict[str, Any] = {name: getattr(people, name).astype(float) for name in PERSONAL}
+            people = replace(people, **wide)
         if (members := self.shard.members) is None:
             return people
         return replace(people.of_sums(members), doubt=members @ people.doubt)
@@ -295,7 +299,9 @@ class PersonalPosterior(Following):
     def to_arrays(self, with_people: bool) -> Arrays:
         arrays = flatten(population=self.population, likelihood=self.likelihood)
         if with_people:
-            arrays |= {f"sites.{name}": value for name, value in self.shard.sites._asdict().items()}
+            held = vars(self).get("shard", self._shard)
+            sites = (held.narrow if isinstance(held, Compact) else self.shard).sites
+            arrays |= {f"sites.{name}": value for name, value in sites._asdict().items()}
             arrays |= flatten(people=self._own_people) if self._own_people else {}
             arrays |= {f"learned.{name}": value for name, value in self.learned.items()}
         return arrays

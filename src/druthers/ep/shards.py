@@ -27,7 +27,7 @@ _SHARD_SLOTS = 100_000
 
 def choose_spaces(rows: Rows, dense_prior: bool = False, logistic: bool = False) -> Integers:
     size, slots = np.diff(rows.row_start), np.diff(rows.slot_start)
-    repeats = np.diff(starts((rows.count > 1).astype(np.int8))[rows.row_start]) > 0
+    repeats = np.diff(np.searchsorted(np.flatnonzero(rows.count > 1), rows.row_start)) > 0
     # Item space costs about three times as much at equal size, and needs more sweeps.
     space = np.where((2 * size <= 3 * slots) & ~repeats, PAIR_SPACE, ITEM_SPACE)
     if logistic:  # pair space knows only the probit
@@ -116,9 +116,8 @@ class Shard:
 
         The cut ignores the number of threads, so that sums always add up in the same order.
         """
-        size, slots = np.diff(self.rows.row_start), np.diff(self.rows.slot_start)
-        nodes = slots + np.diff(self.rows.latent_start)
-        dense = np.where(self.space == PAIR_SPACE, size, slots).astype(np.float64)
+        size, slots, latents = (np.diff(start).astype(np.float64) for start in self.rows[:3])
+        nodes, dense = slots + latents, np.where(self.space == PAIR_SPACE, size, slots)
         sparse = nodes * (rank**2 + 500.0)
         algebra = np.where(self.space == GRAPH_SPACE, sparse, dense**2 * (3 * dense + 2 * rank))
         cost = np.where(self.space == ALONE, 0.0, algebra) + 500.0 * size + 1.0

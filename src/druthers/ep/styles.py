@@ -121,10 +121,10 @@ class Styles:
         self.values, self.logarithm = values, np.log(values[:, :STRAY])
         self._pace, self._last = np.full_like(values, _FULL_PACE), np.zeros_like(values)
 
-    def move(self, step: Step, strays: Strays) -> float:
+    def move(self, step: Step, stray_variance: Floats) -> float:
         """Returns how far, at most. A value whose steps reverse slows down."""
         stray = np.log1p(self.values[:, STRAY])
-        size = np.column_stack([step.size, np.log1p(strays.variance) - stray])
+        size = np.column_stack([step.size, np.log1p(stray_variance) - stray])
         faster = np.minimum(1.2 * self._pace, _FULL_PACE)
         self._pace = np.where(size * self._last < 0.0, 0.5 * self._pace, faster)
         self._last = self._pace * size.clip(-_LONGEST_STEP, _LONGEST_STEP)
@@ -163,6 +163,6 @@ def solve_with_styles(
         scores = responses_of(shard, flat, summary, likelihood)[1]
         step = Step.of(styles.logarithm, scores, likelihood.style_spreads, np.zeros(STRAY))
         strays = Strays.of(prior.style[:, STRAY], shard.rows, summary, likelihood)
-        if styles.move(step, strays) < _SETTLED:
+        if styles.move(step, strays.variance) < _SETTLED:
             break
     return prior.style, summary

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
@@ -12,18 +12,18 @@ from druthers.core.answers import Answers
 from druthers.core.arrays import NO_MATRIX, Floats, gathered
 from druthers.core.likelihoods import Likelihood
 from druthers.core.linalg import FEW_ITEMS
+from druthers.core.memory import release_unused
 from druthers.core.posterior import Arrays, Population, Posterior
 from druthers.ep import Shard, Sites, Threads
+from druthers.ep.compact import TASTE_KIND, Compact
 from druthers.ep.fold_in import carry_sites
 from druthers.ep.posterior import People, PersonalPosterior, restored
 from druthers.model.curvature import Curvatures
 from druthers.model.data_summary import DataSummary
-from druthers.model.people import Broadcast, Plan, ShardState, Totals
+from druthers.model.people import Broadcast, Plan, Result, ShardState, Totals
 
 if TYPE_CHECKING:
     from druthers.model.tastes.factors import FactorSpread
-
-Result = TypeVar("Result")
 
 
 def add_totals(left: Any, right: Any) -> Any:
@@ -43,7 +43,10 @@ def _personal(state: ShardState, spread: "FactorSpread", usual: Floats) -> tuple
     squares = np.where(state.has_answered()[:, None], np.square(state.tastes.mean), usual)
     means = np.zeros((len(squares), spread.population.loadings.shape[1]))
     means[:, : squares.shape[1]] = spread.factor_mean(state)
-    return means, np.column_stack([np.ones(len(squares)), squares]), state.styles.values
+    own = means, np.column_stack([np.ones(len(squares)), squares]), state.styles.values
+    if not state.plan.is_compact:
+        return own
+    return tuple(map(np.asarray, own, (TASTE_KIND, TASTE_KIND, np.float32)))
 
 
 @dataclass(frozen=True)
@@ -131,18 +134,22 @@ class LocalBackend(Backend):
         earlier: Shard | None = None,
     ) -> None:
         """Sites start as in the `earlier` shard, wherever a person's answers are the same."""
-        self._shard = shard = plan.shard(answers, threads)
+        shard = plan.shard(answers, threads)
         if earlier is not None:
             carry_sites(earlier, shard)
         features = features if features.size else np.empty((len(shard.users), 0))
         for_each_item = plan.rank + plan.factors + 5 + plan.items * (plan.items <= FEW_ITEMS)
-        self._threads = threads
-        self._states = list(
-            threads.map(
-                lambda part: ShardState(part, features[part.users], plan, answers.profiles),
-                shard.split(plan.rank, plan.items * for_each_item),
-            )
-        )
+        compact = Compact.of(shard) if plan.is_compact else None
+        if compact:
+            shard = compact.narrow
+            release_unused()
+        self._shard, self._compact, self._threads = shard, compact, threads
+
+        def state(part: Shard) -> ShardState:
+            kept = replace(compact, narrow=part) if compact else part
+            return ShardState(kept, features[part.users], plan, answers.profiles)
+
+        self._states = list(threads.map(state, shard.split(plan.rank, plan.items * for_each_item)))
 
     def __sizeof__(self) -> int:
         return 40 * len(self._shard.rows.first)  # so that a scheduler knows better than to move it
@@ -153,7 +160,7 @@ class LocalBackend(Backend):
 
     def map(self, visit: Callable[..., Result], *arguments: object) -> Iterator[Result]:
         states = self._states[:: self.stride]
-        return self._threads.map(lambda state: visit(state, *arguments), states)
+        return self._threads.map(lambda state: state.visited(visit, *arguments), states)
 
     def sum(self, visit: Callable[..., Result], *arguments: object) -> Result:
         return reduce(add_totals, self.map(visit, *arguments))
@@ -163,7 +170,8 @@ class LocalBackend(Backend):
         # Joining them pays only for the many products that draws take.
         return Curvatures([parts[0].joined(parts)] if broadcast else parts)
 
-    def shard(self, likelihood: Likelihood) -> Shard:
+    def shard(self, likelihood: Likelihood) -> Shard | Compact:
+        shard = self._shard
         if "_is_copy" in vars(self):
-            return replace(self._shard, sites=Sites(*gathered(self.map(ShardState.sites))))
-        return self._shard
+            shard = replace(shard, sites=Sites(*gathered(self.map(ShardState.sites))))
+        return replace(self._compact, narrow=shard) if self._compact else shard

@@ -38,6 +38,7 @@ from druthers.model.terms.term import Learned
 from druthers.model.uncertainty import shared_table
 
 _MOST_REVISIONS = 3
+_COMPACT_FROM_ANSWERS = 1_000_000  # of fewer, the libraries are most of the memory
 
 
 def fit(
@@ -126,7 +127,8 @@ def _backend(
 ) -> Backend:
     coding = basis.coding if isinstance(basis, Attributes) else None
     sizes = tastes.is_personal, tastes.factors, tastes.rank
-    plan = Plan(basis.size, summary.sided, summary.thresholds > 0, *sizes, coding)
+    is_compact = tastes.factors > 0 and summary.answers > _COMPACT_FROM_ANSWERS
+    plan = Plan(basis.size, summary.sided, summary.thresholds > 0, *sizes, coding, is_compact)
     if remote:
         return remote.backend(tastes.features, plan)
     earlier = problem.start and problem.start.steady

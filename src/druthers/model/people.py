@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -14,6 +14,7 @@ from druthers.core.coding import Coding
 from druthers.core.likelihoods import Likelihood
 from druthers.core.profiles import Profiles
 from druthers.ep import PLAIN, READ_ONLY, THRESHOLD, Effort, Shard, Sites, Summary, padded, solve
+from druthers.ep.compact import TASTE_KIND, Compact
 from druthers.ep.compiled.links import links_of
 from druthers.ep.compiled.responses import Responses
 from druthers.ep.compiled.sums import Tastes
@@ -28,6 +29,8 @@ from druthers.model.styles import OwnStyles
 from druthers.model.tastes import SETTLED
 from druthers.model.tastes.nobody import by_question
 from druthers.model.terms import Term
+
+Result = TypeVar("Result")
 
 _ROWS_A_SLOT = 5
 _TIGHT = Effort(sweeps=40, tolerance=1e-4)
@@ -44,6 +47,7 @@ class Plan:
     factors: int
     rank: int
     coding: Coding | None
+    is_compact: bool = False  # whether people are kept in less precision between passes
 
     def shard(self, answers: Answers, threads: Threads) -> Shard:
         if self.is_personal:
@@ -84,16 +88,17 @@ class ShardState:
     """One shard, with what its users keep between passes."""
 
     def __init__(
-        self, shard: Shard, features: Floats, plan: Plan, profiles: Profiles | None
+        self, kept: Shard | Compact, features: Floats, plan: Plan, profiles: Profiles | None
     ) -> None:
-        self.shard, self.features, self._plan = shard, features, plan
+        self._compact = kept if isinstance(kept, Compact) else None
+        shard = kept() if isinstance(kept, Compact) else kept
+        self.shard, self.features, self.plan = shard, features, plan
         #: (slots, items) if a slot is a profile or a team. The `engine` then numbers slots apart.
         self.makeup: Any = None
         if plan.coding is not None and profiles is not None:
             self.makeup = plan.coding.coded(profiles.take(shard.rows.slot_item))
         elif shard.members is not None:
             self.makeup = shard.members[shard.rows.slot_item]
-        self.engine = shard if self.makeup is None else shard.with_slots_apart()
         self.tastes = Tastes(*np.zeros((2, len(shard.users), plan.factors)))
         self.styles = OwnStyles(shard.rows)
         self._exchange: Exchange | None = None
@@ -105,17 +110,38 @@ class ShardState:
         self._latent_thresholds = int(np.count_nonzero(shard.rows.latent_slot == THRESHOLD))
         lag = np.select([shard.space == PAIR_SPACE, shard.space == ALONE], [0.1, 0.0], 1.0)
         self._lagging_slots = float(slots @ lag)
+        if self._compact:
+            self._hold(self._compact.narrow, TASTE_KIND, np.float32)
+
+    def visited(self, visit: Callable[..., Result], *arguments: object) -> Result:
+        """A compact state is in full precision only for as long as that takes."""
+        if self._compact is None:
+            return visit(self, *arguments)
+        self._hold(self._compact(), np.float64, np.float64)
+        result = visit(self, *arguments)
+        self._compact.keep(self.shard.sites)
+        self._hold(self._compact.narrow, TASTE_KIND, np.float32)
+        return result
+
+    @np.errstate(over="ignore")  # after a step too far, which is taken back
+    def _hold(self, shard: Shard, of_tastes: type, of_styles: type) -> None:
+        self.shard, self.tastes = shard, Tastes._make(own.astype(of_tastes) for own in self.tastes)
+        self.styles.hold_as(of_styles)
+
+    @property
+    def engine(self) -> Shard:
+        return self.shard if self.makeup is None else self.shard.with_slots_apart()
 
     @cached_property
     def lines(self) -> Lines:
-        return Lines(self.shard, self._plan.items, self.makeup)
+        return Lines(self.shard, self.plan.items, self.makeup)
 
     def count(self, tally: Callable[..., Any], *arguments: object) -> Any:
         return tally(self.lines, *arguments)
 
     def adopt(self, terms: tuple[Term, ...]) -> None:
         """From now on, θ reaches the people through their lines."""
-        self._exchange = Exchange(self.lines, terms, self._plan.items, self._plan.is_personal)
+        self._exchange = Exchange(self.lines, terms, self.plan.items, self.plan.is_personal)
 
     @cached_property
     def neighbours(self) -> Integers:
@@ -151,10 +177,10 @@ class ShardState:
         if exchange:
             taste = NOTHING if self.makeup is None else spread.variance()
             of_lines = exchange.up(broadcast.effects, shard, summary, taste)
-        if self._plan.factors and not broadcast.information:
+        if self.plan.factors and not broadcast.information:
             self._said = (summary.slope + 1j * summary.curvature).astype(np.complex64)
         responses, of_people = responses_of(shard, prior, summary, likelihood)
-        styles = self.styles.assess(likelihood, summary, of_people)
+        styles = self.styles.assess(likelihood, shard.rows, summary, of_people)
         return Totals(
             float(weight @ summary.log_evidence),
             float(weight @ summary.threshold_slope),
@@ -188,7 +214,7 @@ class ShardState:
         rows, makeup = self.engine.rows, self.makeup
         entries = slope * np.sqrt(self.slot_weights()), rows.slot_item, rows.slot_start
         if makeup is None:
-            return sparse.csr_array(entries, (len(rows.weight), self._plan.items))
+            return sparse.csr_array(entries, (len(rows.weight), self.plan.items))
         return sparse.csr_array(sparse.csr_array(entries, (len(rows.weight), len(slope))) @ makeup)
 
     def said(self) -> sparse.csr_array:
@@ -205,7 +231,7 @@ class ShardState:
         rows, curvature, group = self.shard.rows, self._said.imag, links_of(self.shard.rows)[1]
         size = np.bincount(group)[group]
         conductance = (curvature + 1e-12) * self.slot_weights() * size / (size - 1)
-        shape = group.max(initial=-1) + 1, self._plan.items
+        shape = group.max(initial=-1) + 1, self.plan.items
         return Stars(sparse.csr_array((conductance, (group, rows.slot_item)), shape))
 
     def forget(self) -> None:

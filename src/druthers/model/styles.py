@@ -35,23 +35,27 @@ class OwnStyles(Styles):
 
     def __init__(self, rows: Rows) -> None:
         super().__init__(np.tile(ORDINARY, (len(rows.weight), 1)))
-        self._rows, self._weight = rows, rows.weight * (np.diff(rows.row_start) > 0)
-        self._common_step = NOTHING
-        self._said: tuple[Floats, Strays] | None = None
+        self._weight = rows.weight * (np.diff(rows.row_start) > 0)
+        self._common_step = self._scores = self._stray_variance = NOTHING
+
+    def hold_as(self, kind: type) -> None:
+        vars(self).update({name: own.astype(kind) for name, own in vars(self).items()})
 
     def advance(self, likelihood: Likelihood, common_step: Floats) -> None:
         self._common_step = common_step
-        if self._said:
-            self.move(self._step(self._said[0], likelihood), self._said[1])
+        if self._scores.size:
+            self.move(self._step(self._scores, likelihood), self._stray_variance)
 
     def _step(self, scores: Floats, likelihood: Likelihood) -> Step:
         return Step.of(self.logarithm, scores, likelihood.style_spreads, self._common_step)
 
-    def assess(self, likelihood: Likelihood, summary: Summary, scores: Floats) -> OfPeople | None:
+    def assess(
+        self, likelihood: Likelihood, rows: Rows, summary: Summary, scores: Floats
+    ) -> OfPeople | None:
         if not likelihood.style_spreads.size:
             return None
-        strays = Strays.of(self.values[:, STRAY], self._rows, summary, likelihood)
-        self._said = scores, strays
+        strays = Strays.of(self.values[:, STRAY], rows, summary, likelihood)
+        self._scores, self._stray_variance = scores, strays.variance
         weight, step = self._weight, self._step(scores, likelihood)
         # So the common tie width, which is anyone new's, gives as many ties as people call.
         of_ties = 0.5 * likelihood.thresholds[:1].sum() / np.sqrt(likelihood.stray_size)
