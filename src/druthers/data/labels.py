@@ -14,9 +14,10 @@ from druthers.core.arrays import Integers
 from druthers.core.errors import InputError
 from druthers.core.posterior import NEW_PERSON
 from druthers.core.wording import suggestion
-from druthers.data import coded
+from druthers.data import coded, strings
 
-_PLAIN = "(?:[!-~](?:[ -~]*[!-~])?)?"  # text that is already a label
+_NOT_PLAIN = "[^ -~]|^ | $"  # any other text is already a label
+_MISSING = pd.Index([""], dtype=str)
 _ARROW_TEXT = pd.ArrowDtype(pa.string())
 _TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u2010\u2013\u2014\u2212", "''\"\"----")
 _FLOATS = (float, np.floating)
@@ -51,12 +52,12 @@ def factorize(cells: "pd.Series[Any]") -> tuple[np.ndarray, pd.Index]:
         codes, distinct = pd.factorize(cells)
     codes = coded.narrowed(codes, len(distinct))
     # The code of a missing value is -1, which picks the empty label at the end.
-    return codes, _as_labels(distinct).append(pd.Index([""], dtype=str))
+    return codes, _as_labels(distinct).append(_MISSING)
 
 
 def _as_labels(distinct: pd.Index) -> pd.Index:
     """Plain text and whole numbers need no loop in Python."""
-    if isinstance(distinct.dtype, pd.StringDtype) and distinct.str.fullmatch(_PLAIN).all():
+    if isinstance(distinct.dtype, pd.StringDtype) and not strings.have(distinct, _NOT_PLAIN).any():
         return distinct.astype(str)
     if pd.api.types.is_integer_dtype(distinct.dtype):
         return _as_index(pa.array(distinct).cast(pa.string()))
@@ -87,7 +88,7 @@ def label(value: object) -> str:
 def spelling_keys(names: pd.Index) -> pd.Index:
     """Equal for labels that a reader would take for one."""
     keys: pd.Index = names.str.lower()
-    unusual = np.asarray(keys.str.contains(r"[^ -~]|  |[.,;:]$"))
+    unusual = strings.have(keys, "[^ -~]|  |[.,;:]$")
     if not unusual.any():
         return keys
     texts = keys.to_numpy(object, copy=True)
@@ -131,7 +132,7 @@ def place_of(known: pd.Index, text: object) -> int:
 
 def with_label(known: pd.Index, text: str) -> tuple[pd.Index, int]:
     """`known`, or a copy with this label last; and its place. No label is hashed."""
-    texts = pa.chunked_array([pa.array(known, pa.large_string())])
+    texts = pa.chunked_array([strings.as_arrow(known)])
     if (place := pc.index(texts, text).as_py()) >= 0:
         return known, place
     longer = pa.concat_arrays([*texts.chunks, pa.array([text], pa.large_string())])

@@ -9,12 +9,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from druthers.core.answers import Answers
 from druthers.core.errors import InputError
 from druthers.core.wording import some
+from druthers.data import strings
 from druthers.data.labels import spelling_keys
 from druthers.data.options import ReadOptions
 from druthers.data.table import TOTAL, Column, Table, index_labels, same_labels
@@ -30,7 +29,7 @@ _PLAIN = re.compile(r"(?:[-\w.@#:']| (?! ))*[^\W_](?<!\.0)", re.ASCII)
 def _keys(labels: pd.Index) -> pd.Index:
     """Also equal for 1 and 1.0, as when one of two columns was saved as floats."""
     keys = spelling_keys(labels)
-    if keys.str.endswith(".0").any():
+    if strings.have(keys, r"\.0$").any():
         keys = keys.str.replace(r"^([0-9]+)\.0$", r"\1", regex=True)
     return keys
 
@@ -100,8 +99,8 @@ def is_clearly_new(label: str, known: pd.Index) -> bool:
         return False
     # Another spelling of it begins with it, or has unusual characters or spaces.
     near = rf"(?i)^\Q{label}\E(?:[^a-z0-9]|$)|[^ -~]|  "
-    is_near = pc.match_substring_regex(pa.array(known, pa.large_string()), near)
-    return not pc.any(is_near).as_py() or label.lower() not in _keys(known[np.asarray(is_near)])
+    is_near = strings.have(known, near)
+    return not is_near.any() or label.lower() not in _keys(known[is_near])
 
 
 def _matched(labels: pd.Index, known: pd.Index, what: str, is_tidy: bool) -> pd.Index:
@@ -109,12 +108,12 @@ def _matched(labels: pd.Index, known: pd.Index, what: str, is_tidy: bool) -> pd.
     new = labels[known.get_indexer(labels) < 0] if len(known) else labels
     if not len(new):
         return labels
-    if len(marks := new[new.isin(_MISSING)]):
+    if (is_mark := strings.are_among(new, _MISSING)).any():
         raise InputError(
-            f"Among the {what} is {some(marks)}, which may stand for an empty cell. If it does, "
-            "use --labels tidy. If it is a name, use --labels exact (in Python, labels=)."
+            f"Among the {what} is {some(new[is_mark])}, which may stand for an empty cell. If it "
+            "does, use --labels tidy. If it is a name, use --labels exact (in Python, labels=)."
         )
-    every = known.append(new)
+    every = known.append(new) if len(known) else new
     keys = _keys(every)
     if len(doubtful := keys[len(known) :][keys.duplicated(keep=False)[len(known) :]]):
         is_twin = keys.isin(doubtful[:3])

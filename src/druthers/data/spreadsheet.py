@@ -4,6 +4,8 @@ from collections.abc import Collection
 
 import pandas as pd
 
+from druthers.data import strings
+
 # Apostrophes that a label already has are skipped, so that escaping can always be undone.
 _FORMULA = r"'*[=+\-@\t\r]"
 _NEGATIVE_NUMBER = r"-[0-9]+(?:\.[0-9]+)?"
@@ -28,5 +30,5 @@ def as_csv(frame: pd.DataFrame, separator: str = ",", labels: Collection[str] = 
 
 def unescape(labels: pd.Index) -> pd.Index:
     """Undo `escape`."""
-    escaped = labels.str.match("'" + _FORMULA)
+    escaped = strings.have(labels, "^'" + _FORMULA)
     return labels.where(~escaped, labels.str[1:]) if escaped.any() else labels

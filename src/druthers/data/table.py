@@ -11,7 +11,7 @@ import pandas as pd
 from druthers.core.arrays import Flags, Integers
 from druthers.core.errors import InputError
 from druthers.core.wording import counted_rows, quoted, some
-from druthers.data import coded, spreadsheet
+from druthers.data import coded, spreadsheet, strings
 from druthers.data.labels import factorize, heading
 
 #: Whether these headings are those of the table that the caller is looking for.
@@ -40,7 +40,7 @@ class Column:
 
     def without_float_marks(self) -> Self:
         """Identifiers 1, 2 that were saved as 1.0, 2.0, as pandas does in a column with gaps."""
-        if not self.values.str.endswith(".0").any():
+        if not strings.have(self.values, r"\.0$").any():
             return self
         whole = np.asarray(self.values.str.fullmatch(r"(?:[0-9]+\.0)?"))
         if not whole[self.codes].all():
@@ -48,7 +48,7 @@ class Column:
         return replace(self, values=self.values.str.removesuffix(".0"))
 
     def among(self, texts: Collection[str]) -> Flags:
-        found = np.asarray(self.values.isin(texts))
+        found = strings.are_among(self.values, texts)
         places = np.flatnonzero(found)
         if len(places) == 1:  # quicker than a look-up; the last value also has the code -1
             last = places[0] == len(found) - 1
@@ -78,8 +78,8 @@ class Column:
 def index_labels(*columns: Column) -> tuple[pd.Index, list[Integers]]:
     """The labels that these columns use, sorted, and each column as places among them."""
     used = [column.used() for column in columns]
-    first, *rest = (column.values[flags] for flags, column in zip(used, columns, strict=True))
-    places, labels = pd.factorize(first.append(rest), sort=True)
+    every = columns[0].values.append([column.values for column in columns[1:]])
+    places, labels = pd.factorize(every[np.concatenate(used)], sort=True)
     indexed, start = [], 0
     for flags, column in zip(used, columns, strict=True):
         place = np.zeros(len(flags), np.int32)

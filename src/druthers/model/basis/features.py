@@ -194,6 +194,9 @@ class Measured:
         return self._kept * (self._rough + self._kept * self._smooth)
 
     def integral(self, columns: Floats, kernel_columns: int) -> Integral:
+        if not self._basis.matrix.size:
+            rough = squares(columns.T) / self._rough, self._rough * self._seen.sum(axis=0)
+            return Integral((0.0 * self._rough,) * 2, rough, KernelPull(columns[:, :0], 0.0))
         prior, seen, variance = self._prior, self._seen, self._smooth
         weights = prior.weights(columns)
         explained = self._basis.times(weights)
