@@ -21,7 +21,7 @@ from side_by_side import Side
 TEST_FILMS, VALIDATION_FILMS = 10, 5
 FACTORS, RIDGES = 50, (0.05, 0.08, 0.12)  # a ridge is for each rating of a person or a film
 # Where each side is stopped, to show its error against time.
-PASSES, ITERATIONS = (3, 4, 6, None), (2, 3, 5, 10)
+PASSES, ITERATIONS = (4, 5, 8, None), (2, 3, 5, 10)
 
 
 def split(ratings, films, seed):

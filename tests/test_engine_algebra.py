@@ -7,7 +7,8 @@ from scipy import sparse
 
 from druthers.data import read_answers
 from druthers.ep import Shard
-from druthers.ep.compiled import inverse, links, ridge, stars
+from druthers.ep.compiled import inverse, links, ridge
+from druthers.model.curvature import Stars
 
 
 @numba.njit
@@ -40,20 +41,16 @@ def test_a_matrix_that_is_not_positive_definite_gives_nan(size):
 def test_the_stars_noise_has_the_covariance_of_their_precision():
     random = np.random.default_rng(0)
     start, item = np.array([0, 2, 5, 9]), np.array([0, 1, 1, 2, 4, 0, 2, 3, 4])
-    some = stars.Arms(start, item, random.uniform(0.2, 2.0, 9))
-    arms = np.zeros((3, 5))
-    arms[np.repeat(np.arange(3), np.diff(start)), item] = some.conductance
+    some = Stars(sparse.csr_array((random.uniform(0.2, 2.0, 9), item, start)))
+    arms = some.conductance.toarray()
     precision = np.diag(arms.sum(axis=0)) - (arms.T / arms.sum(axis=1)) @ arms
 
-    columns = random.normal(size=(5, 8))
-    image = arms.sum(axis=0)[:, None] * columns
-    stars.add_product(some, columns, image)
-    np.testing.assert_allclose(image, precision @ columns)
+    columns = random.normal(size=(5, 21))
+    np.testing.assert_allclose(some.times(columns), precision @ columns)
 
-    draws = np.zeros((1000, 5, 40))
-    for own in draws:
-        stars.add_noise(some, random.integers(2**40, size=9), own)
+    draws = np.array([some.noise(random.integers(2**40, size=9), 40) for _ in range(1000)])
     np.testing.assert_allclose(np.cov(np.hstack(draws)), precision, atol=0.04)
+    assert np.abs(np.corrcoef(draws[:, 0].T) - np.eye(40)).max() < 0.2
 
 
 def test_each_line_is_a_ridge_regression_with_an_offset():

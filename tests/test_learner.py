@@ -237,7 +237,8 @@ def test_the_few_sweeps_of_a_large_fit_reach_the_same_chances(monkeypatch):
     assert np.abs(chances[0] - chances[1]).mean() < 0.02
 
 
-def test_a_start_on_minibatches_reaches_the_same_fit(monkeypatch):
+@pytest.mark.parametrize(("least_people", "sampled"), [(100, 9), (1000, 2)])
+def test_a_start_on_minibatches_reaches_the_same_fit(least_people, sampled, monkeypatch):
     random = np.random.default_rng(0)
     answers = ask(crowd(random, 900, 10)[2], 10, random)
     monkeypatch.setattr("druthers.ep.shards._SHARD_COST", 1e6)
@@ -250,10 +251,10 @@ def test_a_start_on_minibatches_reaches_the_same_fit(monkeypatch):
 
     monkeypatch.setattr(LocalBackend, "totals", counting)
     monkeypatch.setattr(first_factors, "_BATCH_ANSWERS", 2000)
-    monkeypatch.setattr(first_factors, "_BATCH_PEOPLE", 100)
+    monkeypatch.setattr(first_factors, "_BATCH_PEOPLE", least_people)
     batched = fit(answers)
     assert batched.converged
-    assert visits[0] == visits[6] <= visits[-1] / 3
+    assert visits[0] == visits[sampled - 1] <= visits[-1] / 3 < visits[sampled]
     users, a, b = np.arange(900), np.zeros(900, int), np.ones(900, int)
     chances = [
         each.posterior.likelihood.exceeds(*each.posterior.differences(users, a, b))

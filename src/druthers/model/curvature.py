@@ -12,11 +12,10 @@ import numpy as np
 from scipy import sparse
 
 from druthers.core.arrays import Floats, Integers
-from druthers.ep.compiled.layout import pad
 from druthers.model.lines import scaled
 
-#: At once. Each takes one bit of a random integer, and a place on a kernel's stack.
-MOST_COLUMNS = 40
+#: At once. Each takes one bit of a random integer.
+MOST_COLUMNS = 48
 
 
 def _stacked(parts: Iterable[sparse.csr_array]) -> sparse.csr_array:
@@ -70,21 +69,27 @@ class Stars:
         return Arms(self.conductance.indptr, self.conductance.indices, self.conductance.data)
 
     def times(self, columns: Floats) -> Floats:
-        from druthers.ep.compiled.stars import add_product
+        from druthers.ep.compiled.local import workspace
+        from druthers.ep.compiled.stars import WIDTH, add_product
 
-        images = []
-        for begin in range(0, columns.shape[1], MOST_COLUMNS):
-            some = pad(columns[:, begin : begin + MOST_COLUMNS])
-            images.append(self._diagonal[:, None] * some)
-            add_product(self._arms(), some, images[-1])
-        return np.hstack(images)[:, : columns.shape[1]]
+        image = self._diagonal[:, None] * columns
+        for begin in range(0, columns.shape[1], WIDTH):
+            own = columns[:, begin : begin + WIDTH]
+            some, out = workspace(len(image), WIDTH), workspace(len(image), WIDTH)
+            some[:, : own.shape[1]] = own
+            add_product(self._arms(), some, out)
+            image[:, begin : begin + WIDTH] += out[:, : own.shape[1]]
+        return image
 
     def noise(self, bits: Integers, count: int) -> Floats:
-        from druthers.ep.compiled.stars import add_noise
+        from druthers.ep.compiled.local import workspace
+        from druthers.ep.compiled.stars import WIDTH, add_noise
 
-        noise = np.zeros((self.conductance.shape[1], count))
-        add_noise(self._arms(), bits, noise)
-        return noise
+        blocks = []
+        for begin in range(0, count, WIDTH):
+            blocks.append(workspace(self.conductance.shape[1], WIDTH))
+            add_noise(self._arms(), bits >> begin, blocks[-1])
+        return np.hstack(blocks)[:, :count]
 
 
 @dataclass(frozen=True)

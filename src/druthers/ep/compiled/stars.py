@@ -5,17 +5,18 @@ precision diag(c) - cc'/Σc. The stars are the rows of a CSR matrix.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from druthers.core.arrays import Floats, Integers
-from druthers.ep.compiled.dense import add_row, clear
-from druthers.ep.compiled.jit import lean, lean_kernel
-from druthers.ep.compiled.lanes import load, stack_of, store
+from druthers.ep.compiled.dense import Tile
+from druthers.ep.compiled.jit import inlined, lean_kernel
+from druthers.ep.compiled.lanes import load, multiply_add, splat, store
 from druthers.ep.compiled.layout import LANES
 
-_line = stack_of(64)  # the most columns, and the bits in an integer
+#: Columns at once. A star's centre then stays in registers, and its items in the cache.
+WIDTH = 4 * LANES
 _SIGNS = 1.0 - 2.0 * ((np.arange(2**LANES)[:, None] >> np.arange(LANES)) & 1)
 
 
@@ -25,42 +26,63 @@ class Arms(NamedTuple):
     conductance: Floats  # (arms,)
 
 
-@lean
-def _spread(stars: Arms, star: int, centre: Floats, out: Floats) -> None:
+@inlined
+def _line(matrix: Floats, row: int) -> Tile:
+    left = load(matrix, row, 0), load(matrix, row, LANES)
+    return *left, load(matrix, row, 2 * LANES), load(matrix, row, 3 * LANES)
+
+
+@inlined
+def _plus(onto: Tile, scale: float, line: Tile) -> Tile:
+    by = splat(scale)
+    left = multiply_add(by, line[0], onto[0]), multiply_add(by, line[1], onto[1])
+    return *left, multiply_add(by, line[2], onto[2]), multiply_add(by, line[3], onto[3])
+
+
+@inlined
+def _add(out: Floats, row: int, scale: float, line: Tile) -> None:
+    first, second, third, fourth = _plus(_line(out, row), scale, line)
+    store(out, row, 0, first)
+    store(out, row, LANES, second)
+    store(out, row, 2 * LANES, third)
+    store(out, row, 3 * LANES, fourth)
+
+
+@inlined
+def _signs(bits: int, register: int) -> Any:
+    return load(_SIGNS, (bits >> LANES * register) & (2**LANES - 1), 0)
+
+
+@inlined
+def _spread(stars: Arms, star: int, centre: Tile, total: float, out: Floats) -> None:
     """Take what the centre has received off its items, in proportion to their conductances."""
-    begin, end = stars.start[star], stars.start[star + 1]
-    total = 1e-300
-    for arm in range(begin, end):
-        total += stars.conductance[arm]
-    share = -1.0 / total
-    for arm in range(begin, end):
-        add_row(out, stars.item[arm], share * stars.conductance[arm], centre, 0)
+    share = -1.0 / (total + 1e-300)
+    for arm in range(stars.start[star], stars.start[star + 1]):
+        _add(out, stars.item[arm], share * stars.conductance[arm], centre)
 
 
 @lean_kernel
 def add_product(stars: Arms, columns: Floats, out: Floats) -> None:
-    """out -= Σ (cc'/Σc) @ columns. Both are (items, a padded width up to 64)."""
-    centre = _line(1, out.shape[1])
+    """out -= Σ (cc'/Σc) @ columns. Both are (items, `WIDTH`)."""
     for star in range(stars.start.size - 1):
-        clear(centre)
+        centre, total = (splat(0.0), splat(0.0), splat(0.0), splat(0.0)), 0.0
         for arm in range(stars.start[star], stars.start[star + 1]):
-            add_row(centre, 0, stars.conductance[arm], columns, stars.item[arm])
-        _spread(stars, star, centre, out)
+            centre = _plus(centre, stars.conductance[arm], _line(columns, stars.item[arm]))
+            total += stars.conductance[arm]
+        _spread(stars, star, centre, total, out)
 
 
 @lean_kernel
 def add_noise(stars: Arms, bits: Integers, out: Floats) -> None:
-    """Add to each column of `out` a draw whose covariance is the stars' precision.
+    """Add to each of the `WIDTH` columns of `out` a draw whose covariance is the stars' precision.
 
     Each arm is pushed by a random sign, which for column k is bit k of its entry in `bits`.
     """
-    centre, push = _line(1, out.shape[1]), _line(1, out.shape[1])
     for star in range(stars.start.size - 1):
-        clear(centre)
+        centre, total = (splat(0.0), splat(0.0), splat(0.0), splat(0.0)), 0.0
         for arm in range(stars.start[star], stars.start[star + 1]):
-            for column in range(0, out.shape[1], LANES):
-                store(push, 0, column, load(_SIGNS, (bits[arm] >> column) & (2**LANES - 1), 0))
-            deviation = math.sqrt(stars.conductance[arm])
-            add_row(out, stars.item[arm], deviation, push, 0)
-            add_row(centre, 0, deviation, push, 0)
-        _spread(stars, star, centre, out)
+            own, deviation = bits[arm], math.sqrt(stars.conductance[arm])
+            push = _signs(own, 0), _signs(own, 1), _signs(own, 2), _signs(own, 3)
+            _add(out, stars.item[arm], deviation, push)
+            centre, total = _plus(centre, deviation, push), total + stars.conductance[arm]
+        _spread(stars, star, centre, total, out)

@@ -72,7 +72,7 @@ class Tastes(ABC):
     #: Whether every deviation is a multiple of one learned scale.
     has_scale: ClassVar[bool] = True
     #: Of the usual one, at which the climb stops.
-    share_of_tolerance: ClassVar[float] = 1.0
+    share_of_tolerance = 1.0
     effort = Effort(sweeps=8, tolerance=SETTLED)
     features: Floats = NO_MATRIX  # (users, columns) φ
     factors = rank = 0  # the latter counts all loadings

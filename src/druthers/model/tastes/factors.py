@@ -51,6 +51,7 @@ _FEW_ITEMS, _MANY_ITEMS = 128, 5000  # with embeddings
 # The sites of many sets or ratings keep up with the passes, at about one sweep each. Those of
 # pairs with little noise do not, and a small fit would stop before they had.
 _QUICK_EFFORT, _QUICK_FROM_ANSWERS = Effort(sweeps=3, tolerance=0.03), 100_000
+_QUICK_TOLERANCE = 0.5  # at the usual one, their weak factors are still growing
 _BY_ITEM = Sums._fields[:7]
 
 
@@ -106,7 +107,7 @@ class Factors(Tastes):
         self._of_users = TastePrior(user_features, summary.weight, self.factors, constants)
         self.features = self._of_users.features
         if summary.answers > max(_QUICK_FROM_ANSWERS, 10 * summary.pairs):
-            self.effort = _QUICK_EFFORT
+            self.effort, self.share_of_tolerance = _QUICK_EFFORT, _QUICK_TOLERANCE
 
     def start(self) -> Parameters:
         shape, constants = (self.summary.items, self.factors), self.constants

@@ -19,6 +19,7 @@ _RESIDUAL_LEFT = 0.7  # by factors that least squares have found
 _BATCH_ANSWERS, _BATCH_ANSWERS_AN_ITEM, _BATCH_PEOPLE = 50_000, 200, 3000
 # With more of either, a minibatch would switch off factors that all the data supports.
 _LONGEST_STRIDE, _BATCH_PASSES = 16, 7
+_LEAST_ROUGH_STRIDE = 4  # below it, two passes on a sample save little of one on everyone
 
 
 def with_first_factors(
@@ -31,7 +32,12 @@ def with_first_factors(
     people = int(np.count_nonzero(summary.weight)) // _BATCH_PEOPLE
     stride = min(summary.answers // enough, people, _LONGEST_STRIDE)
     backend.stride = stride if stride >= 3 else 1
-    start = _started(ascent.run(start, min(_PASSES_WITHOUT_FACTORS, ascent.left - 1)), backend)
+    passes, rough = _PASSES_WITHOUT_FACTORS, min(summary.answers // _BATCH_ANSWERS, _LONGEST_STRIDE)
+    if backend.stride == 1 and rough >= _LEAST_ROUGH_STRIDE and ascent.left > passes + 1:
+        backend.stride = rough  # too few for the factors, but enough for the scales
+        start, passes = ascent.run(start, passes).parameters, 1
+        backend.stride = 1
+    start = _started(ascent.run(start, min(passes, ascent.left - 1)), backend)
     if backend.stride > 1 and ascent.left > 1:
         start = ascent.run(start, min(_BATCH_PASSES, ascent.left - 1)).parameters
     backend.stride = 1
