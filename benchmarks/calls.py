@@ -2,9 +2,9 @@
 
     python benchmarks/calls.py [--study NAME ...] [--call TEXT ...] [--size NAME ...] [--only HOW]
 
-Each call runs on one thread, in a fork of the process that made the fit, so it finds nothing
-cached. A command runs in a new process, and stands beside `druthers fit`. Every figure goes to
-stderr. It needs Linux.
+Each call or command runs on one thread, in a fork of the process that made the fit, so it finds
+nothing cached, and does not pay for starting Python. A command stands beside `druthers fit`. Every
+figure goes to stderr. It needs Linux.
 """
 
 import argparse
@@ -14,15 +14,16 @@ import os
 import pkgutil
 import resource
 import signal
-import subprocess
 import sys
 import tempfile
 import time
 import traceback
 import warnings
 from collections.abc import Callable
-from contextlib import chdir, suppress
+from contextlib import chdir, redirect_stderr, redirect_stdout
+from functools import partial
 from importlib import import_module
+from io import StringIO
 from pathlib import Path
 from typing import NamedTuple
 
@@ -33,10 +34,11 @@ import pandas as pd
 from markdown import number, progress, table
 
 import druthers
+from druthers import cli
 from druthers.api.explain import Explanation
 
 LONGEST = 60  # seconds, after which a call is stopped
-WORST = 8  # rows of each table
+WORST = 12  # rows of the table
 ORDINARY = "ordinary"
 
 # Python, and after a bar the command, in which M is the model's file.
@@ -46,11 +48,13 @@ model.effects()
 model.predict(answers) | predict M answers.csv
 model.evaluate(answers) | evaluate M answers.csv
 model.ask(population=True, n=10) | ask M -n 10
-model.update(answers[:12], repeats=True)
 model.save("copy.druthers")
 druthers.load("model.druthers")
-model.report("page.html") | report M --out command.html
 explain.progress() | explain M progress
+"""
+REFITS = """
+model.update(few, repeats=True) | update M few.csv --repeats --out updated.druthers
+model.report("page.html") | report M --out command.html
 explain.answers() | explain M answers
 """
 ITEMS = """
@@ -63,36 +67,40 @@ explain.head_to_head() | explain M head-to-head
 explain.shares(model.items[:5])
 explain.cycles() | explain M cycles
 """
-PEOPLE = """
+PERSON = """
 model.ranking("u7") | rank M --user u7
 model.ask("u7") | ask M --user u7
+"""
+EVERYONE = """
+model.ranking(all_users=True) | rank M --all-users
 model.ask(all_users=True) | ask M --all-users
+explain.recommend("u7") | explain M recommend --user u7
+explain.recommend(all_users=True) | explain M recommend --all-users
+"""
+TASTES = """
 model.without(["u7"])
-model.report("book.xlsx") | report M --out command.xlsx
+model.write_results("results") | results M --out command
 explain.segments() | explain M segments
 explain.segment_counts() | explain M segment-counts
 explain.memberships(3) | explain M memberships -n 3
+explain.segment_rankings(3) | explain M segment-rankings -n 3
 explain.raters() | explain M raters
-"""
-TASTES = """
-model.ranking(all_users=True) | rank M --all-users
-model.write_results("results") | results M --out command
-explain.recommend("u7") | explain M recommend --user u7
-explain.recommend(all_users=True) | explain M recommend --all-users
 explain.divisiveness() | explain M divisiveness
 explain.axes() | explain M axes
-explain.segment_rankings(3) | explain M segment-rankings -n 3
-explain.groups("region", user_features=users)
+explain.groups("region", user_features=users) | explain M groups --feature region --user-features users.csv
 explain.reach() | explain M reach
 explain.line_ups() | explain M line-ups
-"""
+"""  # noqa: E501
 MAXDIFF = """
 model.ranking(scale="ratio") | rank M --scale ratio
 model.ask("u7", alternatives=4) | ask M --user u7 --alternatives 4
+model.report("page.html") | report M --out command.html
+model.report("book.xlsx") | report M --out command.xlsx
 explain.banner(user_features=users) | explain M banner --user-features users.csv
 explain.respondents() | explain M respondents
 """
 CONJOINT = """
+model.ask(all_users=True)
 explain.part_worths() | explain M part-worths
 explain.part_worths(all_users=True) | explain M part-worths --all-users
 explain.importance() | explain M importance
@@ -105,7 +113,6 @@ explain.shares(scenario=market, feature="region", user_features=users)
 explain.price_curve(market, "price") | explain M price-curve --scenario market.csv --price price
 explain.equal_share_prices(market, "price") | explain M equal-share-prices --scenario market.csv --price price
 explain.best_products(market) | explain M best-products --scenario market.csv
-explain.best_products(market, 3, price="price")
 explain.holdouts() | explain M holdouts
 druthers.design(levels, questions, 3, 20) | design levels.csv --questions {questions} --alternatives 3 --versions 20
 druthers.precision(design, people)
@@ -125,14 +132,14 @@ explain.history(["item7"]) | explain M history --item item7
 explain.changes() | explain M changes
 """
 PLANNING = """
-model.ask(population=True, n=n) | ask M -n {n}
 druthers.design(list(model.items), 15, 5, versions) | design items.csv --questions 15 --alternatives 5 --versions {versions}
 druthers.simulate(300, items, 20) | simulate --users 300 --items {items} --answers 20 --out made.csv
 druthers.start(list(model.items)).ask(n=10)
 druthers.sort(list(model.items), lambda a, b: "ab"[a > b])
 druthers.compare(answers) | compare answers.csv
 """  # noqa: E501
-#: These cost many fits, or a search, by their nature.
+BATCH = "model.ask(population=True, n=n) | ask M -n {n}"
+#: These cost many fits, or a search, by their nature. Only Python runs them at ten times the size.
 ASIDE = "report", "compare", "judges", "holdouts", "best", "reach", "line", "sort", "counts"
 #: The survey has survey_load.py, and compiling has startup.py.
 ELSEWHERE = {"serve", "export", "warm_up", "preference_kernel"}
@@ -143,6 +150,11 @@ def survey(kind):
         return {"answers": druthers.simulate(people, items, answers, kind=kind).answers}
 
     return make
+
+
+def waves(**size):
+    answers = survey("pairs")(**size)["answers"]
+    return {"answers": answers.assign(wave=answers.index % 3), "options": {"context": "wave"}}
 
 
 def games(items, answers, contexts=0, days=0, **_):
@@ -177,6 +189,7 @@ def conjoint(people, attributes, questions):
     rows = [(name, level) for name, own in levels.items() for level in own]
     return {
         "answers": answers,
+        "options": {"decreasing": "price"},
         "design": design,
         "market": design[:4].drop(columns=["version", "question"]),
         "levels": pd.DataFrame(rows, columns=["attribute", "level"]),
@@ -189,58 +202,62 @@ class Study(NamedTuple):
     calls: str
 
 
-CROWD = ANY + ITEMS + PEOPLE + TASTES
+CROWD = {"people": 300, "items": 20}
 STUDIES = {
-    "pairs": Study(survey("pairs"), {"people": 300, "items": 20, "answers": 20}, CROWD),
-    "MaxDiff": Study(
-        survey("best-worst"), {"people": 300, "items": 20, "answers": 12}, CROWD + MAXDIFF
+    "pairs": Study(
+        survey("pairs"), CROWD | {"answers": 20}, ANY + REFITS + ITEMS + PERSON + EVERYONE + TASTES
     ),
-    "ratings": Study(survey("ratings"), {"people": 300, "items": 300, "answers": 20}, CROWD),
+    "MaxDiff": Study(survey("best-worst"), CROWD | {"answers": 12}, ANY + PERSON + MAXDIFF),
+    "ratings": Study(
+        survey("ratings"), CROWD | {"items": 100, "answers": 8}, ANY + PERSON + EVERYONE
+    ),
+    "waves": Study(waves, CROWD | {"answers": 20}, ANY + PERSON + EVERYONE),
     "conjoint": Study(
-        conjoint, {"people": 300, "attributes": 5, "questions": 10}, ANY + PEOPLE + CONJOINT
+        conjoint, {"people": 300, "attributes": 4, "questions": 10}, ANY + PERSON + CONJOINT
     ),
-    "board": Study(games, {"items": 1000, "answers": 10}, ANY + ITEMS),
+    "board": Study(games, {"items": 1000, "answers": 10}, ANY + REFITS + ITEMS),
+    "batch": Study(partial(games, 1000, 10), {"n": 3000}, BATCH),
     "contexts": Study(games, {"items": 30, "answers": 200, "contexts": 4}, ANY + ITEMS + CONTEXTS),
-    "dated": Study(games, {"items": 200, "answers": 25, "days": 200}, ANY + ITEMS + DATED),
-    "planning": Study(games, {"items": 20, "answers": 100, "n": 3000, "versions": 30}, PLANNING),
+    "dated": Study(games, {"items": 100, "answers": 25, "days": 200}, ANY + ITEMS + DATED),
+    "planning": Study(partial(games, answers=100), {"items": 20, "versions": 30}, PLANNING),
 }
 
 
-def python(call, names):
-    """CPU seconds, and the megabytes that the call adds at its peak."""
+def cost(run, call, names):
+    """CPU seconds, and the megabytes that the call adds at its peak. NaN past a stated limit."""
+    Path("cost").write_text("[NaN, NaN]")
     if not (child := os.fork()):
         try:
             signal.setitimer(signal.ITIMER_PROF, LONGEST)
             before, begun = resource.getrusage(resource.RUSAGE_SELF), time.process_time()
-            with suppress(druthers.InputError):  # past a stated limit
-                eval(call, names)
-                added = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before.ru_maxrss
-                Path("cost").write_text(json.dumps([time.process_time() - begun, added / 1e3]))
+            run(call, names)
+            added = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before.ru_maxrss
+            Path("cost").write_text(json.dumps([time.process_time() - begun, added / 1e3]))
+        except druthers.InputError as refusal:
+            progress(refusal)
         except Exception:
             traceback.print_exc()
         finally:
             os._exit(0)
-    if os.waitpid(child, 0)[1]:
-        return LONGEST, np.nan
-    cost = json.loads(Path("cost").read_text())
-    Path("cost").write_text("[NaN, NaN]")
-    return cost
+    return (LONGEST, np.nan) if os.waitpid(child, 0)[1] else json.loads(Path("cost").read_text())
+
+
+def python(call, names):
+    eval(call, names)
 
 
 def command(call, names):
-    """CPU seconds and peak megabytes, start-up included."""
     words = call.format(**names).replace(" M", " model.druthers").split()
-    child = subprocess.Popen(
-        [sys.executable, "-m", "druthers", *words],
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        preexec_fn=lambda: signal.setitimer(signal.ITIMER_PROF, LONGEST),
-    )
-    _, status, used = os.wait4(child.pid, 0)
-    child.returncode = os.waitstatus_to_exitcode(status)
-    if child.returncode > 0:
-        return np.nan, np.nan
-    return used.ru_utime + used.ru_stime, used.ru_maxrss / 1e3
+    with (
+        Path("printed").open("w") as printed,
+        redirect_stdout(printed),
+        redirect_stderr(said := StringIO()),
+    ):
+        try:
+            cli.main(words)
+        except SystemExit as end:
+            if end.code:
+                raise druthers.InputError(said.getvalue()) from None
 
 
 def prepared(study, size):
@@ -248,14 +265,12 @@ def prepared(study, size):
     names = size | {"druthers": druthers, "options": {}} | study.make(**size)
     people = np.arange(size.get("people", 1))
     names["users"] = pd.DataFrame({"user": [f"u{at}" for at in people], "region": people % 4})
+    names["few"] = names["answers"][:12]
     for name, value in names.items():
         if isinstance(value, pd.DataFrame):
             value.to_csv(Path(name).with_suffix(".csv"), index=False)
-    begun = time.process_time()
     model = druthers.fit(names["answers"], threads=1, **names["options"])
-    names["seconds"] = time.process_time() - begun
     model.save("model.druthers")
-    Path("cost").write_text("[NaN, NaN]")
     return names | {"model": model, "explain": model.explain}
 
 
@@ -267,10 +282,13 @@ def measured(study, size, wanted, interfaces):
     lines = [line.split(" | ") for line in study.calls.splitlines() if line]
     for at, run in enumerate((python, command)):
         calls = [own[at] for own in lines if own[at:] and any(text in own[at] for text in wanted)]
+        if run is command and size != study.size:
+            calls = [call for call in calls if not any(word in call for word in ASIDE)]
         if run.__name__ in interfaces and calls:
-            fit = command(fits[at], names)[0] if at else names["seconds"]
-            for call in [fits[at]] * ("" in wanted) + calls:
-                yield run.__name__, call, *run(call, names), fit
+            fit = cost(run, fits[at], names)
+            yield run.__name__, fits[at], *fit, fit[0]
+            for call in calls:
+                yield run.__name__, call, *cost(run, call, names), fit[0]
 
 
 def check_coverage():
@@ -283,24 +301,27 @@ def check_coverage():
 
 
 def summary(found):
-    def rows(own, *figures):
-        own = own.drop_duplicates("call")[:WORST]
-        cells = [own[name].map(lambda value: number(value, 1)) for name in figures]
-        return list(zip("`" + own["call"] + "`", own["study"], own["size"], *cells, strict=True))
-
     keys = ["study", "interface", "call"]
     found = found.merge(found[found["size"] == ORDINARY], "left", keys, suffixes=("", " before"))
     found["size"] = found["size"].where(found["size"] == ORDINARY, "more " + found["size"])
-    found["ratio"] = found["seconds"] / found["fit"]
+    found["fits"] = found["seconds"] / found["fit"]
     found["growth"] = found["seconds"] / found["seconds before"]
-    slow, headings = found[found["seconds"] > 1.0], ["call", "study", "size", "seconds"]
-    plain = slow[~slow["call"].str.contains("|".join(ASIDE))]
-    over = np.count_nonzero(plain["ratio"] > 2.0)
-    print(f"Of {found['seconds'].count():,} timings, {over} are over a second and twice the fit.\n")
-    worst = rows(plain.sort_values("ratio", ascending=False), "seconds", "ratio")
-    print(table([*headings, "fits"], worst, left=3), end="\n\n")
-    worst = rows(slow.sort_values("growth", ascending=False), "seconds", "growth", "megabytes")
-    print(table([*headings, "times the ordinary", "MB"], worst, left=3))
+    long = found[found["seconds"] > 1.0]
+    slow, steep = long["fits"] > 2.0, long["growth"] > 12.0
+    # A fork takes some 20 MB to copy the pages that it touches.
+    heavy = found["megabytes"] > 12.0 * found["megabytes before"].clip(20.0)
+    print(
+        f"Of {found['seconds'].count():,} timings, {len(long)} are over a second. Of those, "
+        f"{slow.sum()} are over twice the fit, and {steep.sum()} over 12 times the ordinary. "
+        f"Memory grew over 12 times in {heavy.sum()}.\n"
+    )
+    worst = long[(slow | steep) & (long["interface"] == "python")].sort_values("fits")[::-1]
+    worst = worst.assign(call="`" + worst["call"].str.extract(r"(\w+)\(")[0] + "`").drop_duplicates(
+        "call"
+    )[:WORST]
+    figures = worst[["seconds", "fits", "growth"]].map(lambda value: number(value, 1))
+    rows = worst[["call", "study", "size"]].join(figures).to_numpy().tolist()
+    print(table(["call", "study", "size", "CPU s", "fits", "times the ordinary"], rows, left=3))
 
 
 def main():
@@ -312,10 +333,12 @@ def main():
     options = parser.parse_args()
     check_coverage()
     warnings.simplefilter("ignore", druthers.DruthersWarning)
-    for package in ("api", "report"):  # so that no fork pays for an import
+    for package in ("api", "cli", "report"):  # so that no fork pays for an import
         for module in pkgutil.iter_modules([Path(druthers.__file__).parent / package]):
             import_module(f"druthers.{package}.{module.name}")
     druthers.warm_up()
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        command("simulate --out answers.csv", {})
     rows, interfaces = [], [options.only] if options.only else ["python", "command"]
     for name in options.study:
         study = STUDIES[name]

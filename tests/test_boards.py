@@ -38,6 +38,19 @@ def league():
     return model, truth, votes, gone, late
 
 
+def test_everyones_boards_have_their_own_utilities_and_the_idle_last(league):
+    model, _, votes, gone, _ = league
+    tables = model.ranking(all_users=True, context="c1").groupby("user")
+    for user in model.users[[0, -1]]:
+        table = tables.get_group(user).set_index("item")
+        mean = model.posterior(user, context="c1")[0][table.index]
+        assert table["utility"].to_numpy() == pytest.approx(mean - mean.drop(gone).mean())
+        assert table["rank"].tolist() == list(range(1, 13))
+        assert table.index[table["idle"]].tolist() == [gone] == [table.index[-1]]
+        own = votes[(votes["user"] == user) & (votes["category"] == "c1")]
+        assert table["answers"].sum() == 2 * len(own)
+
+
 def test_a_board_follows_the_truth_in_its_context_and_at_its_date(league):
     model, truth, votes, _, late = league
     board = model.ranking(context="c1", at=day(40)).set_index("item")

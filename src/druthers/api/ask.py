@@ -6,7 +6,9 @@ from zlib import crc32
 import numpy as np
 import pandas as pd
 
+from druthers.analysis.insight.persons import ReadAhead
 from druthers.analysis.questions import STRATEGIES, Question, Rules, answered_pairs, choose
+from druthers.analysis.questions.shortlist import ALL_PAIRS_UP_TO
 from druthers.api.ask_buying import OPTIONS, Buyer, Costs
 from druthers.api.ask_sets import SetAsker
 from druthers.api.ask_situated import MOST_OVER_CONTEXTS, SituatedAsker, situated_candidates
@@ -92,7 +94,9 @@ def ask(
     limits.check(each, limits.QUESTIONS, "questions in a batch", "n", "Ask for fewer at a time.")
 
     shown = record.item_answers.copy() if balanced else None
-    batches: list[list[Question]] = []
+    posterior, batches = record.fit.posterior, list[list[Question]]()
+    if all_users and len(answers.items) <= ALL_PAIRS_UP_TO:
+        posterior = ReadAhead(posterior, len(answers.users))
     for name, person in zip(steps(names, "people"), people, strict=True):
         asked = _NO_PAIRS if population else answered_pairs(answers, person)
         # Another person, or the same one after another answer, gets other draws.
@@ -110,7 +114,7 @@ def ask(
         elif answers.circumstances:
             batches.append(situated.ask(whose, random, rules, situation, n))
         else:
-            batches.append(choose(record.fit.posterior, whose, random, rules, n, strategy))
+            batches.append(choose(posterior, whose, random, rules, n, strategy))
         if shown is not None:
             np.add.at(shown, [item for pair in batches[-1] for item in pair[:2]], 1)
 

@@ -12,6 +12,7 @@ import pandas as pd
 from druthers.analysis.insight import boards
 from druthers.analysis.insight.activity import Activity, Timeline, activity_from_ends
 from druthers.analysis.insight.among import among
+from druthers.analysis.insight.ranking import Columns, best_first
 from druthers.analysis.insight.scales import on_scale
 from druthers.analysis.insight.steadying import steadied
 from druthers.core import limits
@@ -183,16 +184,23 @@ class Boards:
             kept &= own <= wanted if column == self.time else own == wanted
         return kept
 
-    def counts(self, situation: Floats, user: int | None = None) -> Integers:
+    def own_counts(self, situation: Floats | None, users: Integers) -> Integers:
+        """(users, items) as `counts`, for the ascending `users`."""
+        answers, size = self._answers, len(self._answers.items)
+        seen = (
+            answers if len(users) == len(answers.users) else answers.of_users(users)
+        ).appearances()
+        repeats = seen.repeats * (situation is None or self.fitting(situation, seen.situation))
+        return tally(
+            seen.user.astype(np.int64) * size + seen.item, repeats, len(users) * size
+        ).reshape(-1, size)
+
+    def counts(self, situation: Floats) -> Integers:
         """(items,) those answers that each was in. Without the answers, of all time."""
-        answers = self._answers if user is None else self._answers.of_users(np.array([user]))
-        if self._has_answers or user is not None:
-            seen = answers.appearances()
-            return tally(
-                seen.item,
-                seen.repeats * self.fitting(situation, seen.situation),
-                len(answers.items),
-            )
+        if self._has_answers:
+            seen = self._answers.appearances()
+            repeats = seen.repeats * self.fitting(situation, seen.situation)
+            return tally(seen.item, repeats, len(self._answers.items))
         given = [at for at in self.contexts if not np.isnan(situation[0, at])]
         each = [self.standings.answers_in(at, int(situation[0, at])) for at in given]
         return np.asarray(np.min([self.record.item_answers, *each], axis=0))
@@ -217,26 +225,32 @@ class Boards:
         return int(np.count_nonzero(board.listed[:item]))
 
     def ranking(
-        self, board: Board, user: int | None, level: float, scale: tuple[str, float], anchor: object
+        self, board: Board, level: float, scale: tuple[str, float], anchor: object
+    ) -> pd.DataFrame:
+        items, seed = np.flatnonzero(board.listed), self.record.settings.seed
+        asked = board.active[items], level, seed, scale, self.anchor(anchor, board)
+        columns = boards.board(among(board.whole, items), *asked)
+        return self._table(board, [columns], self.counts(board.situation), None)
+
+    def own_rankings(
+        self, board: Board, users: Integers, level: float, scale: tuple[str, Floats], anchor: object
+    ) -> pd.DataFrame:
+        """Of the ascending `users`, each of whom has their own `unit` of the scale."""
+        items, seed = np.flatnonzero(board.listed), self.record.settings.seed
+        asked = board.active[items], level, seed, scale, self.anchor(anchor, board)
+        runs = list(boards.own_boards(among(board.whole, items), users, *asked))
+        return self._table(
+            board, runs, self.own_counts(board.situation, users), self._answers.users[users]
+        )
+
+    def _table(
+        self, board: Board, runs: list[Columns], counts: Integers, users: pd.Index | None
     ) -> pd.DataFrame:
         items = np.flatnonzero(board.listed)
-        table = boards.board(
-            _population(among(board.whole, items), user),
-            self._posterior.likelihood,
-            board.active[items],
-            level,
-            self.record.settings.seed,
-            scale,
-            self.anchor(anchor, board),
-        )
-        table.insert(0, "item", self._answers.items[items])
-        table["answers"] = self.counts(board.situation, user)[items]
+        more: Columns = {"answers": counts[..., items].ravel()}
         if self.time is not None:
-            table["last_seen"], table["idle"] = (
-                self.dates(board.last_seen[items]),
-                ~board.active[items],
-            )
-        return table.sort_values("rank", kind="stable", ignore_index=True)
+            more |= {"last_seen": self.dates(board.last_seen[items]), "idle": ~board.active[items]}
+        return best_first(runs, more, self._answers.items[items], users)
 
     def draws(self, board: Board, count: int) -> pd.DataFrame:
         items, anchored = np.flatnonzero(board.listed), board.whole.anchored

@@ -69,7 +69,7 @@ class ItemAnalyses(Analyses):
         if not self._answers.circumstances:
             return rank(self._record, maxdiff=self._maxdiff)
         board = replace(self._board, listed=self._board.active)
-        return self._boards.ranking(board, None, LEVEL, ("score", 1.0), None)
+        return self._boards.ranking(board, LEVEL, ("score", 1.0), None)
 
     @cached_property
     def _tastes(self) -> Tastes:

@@ -5,12 +5,16 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import pandas as pd
 
-from druthers.analysis.insight.ranking import personal_rankings, population_ranking, ratio_columns
+from druthers.analysis.insight.ranking import (
+    best_first,
+    personal_rankings,
+    population_ranking,
+    ratio_columns,
+)
 from druthers.analysis.insight.scales import SCALES
 from druthers.api.boards import MOST_ROWS, Boards, Context
 from druthers.core import limits
 from druthers.core.arguments import one_of
-from druthers.core.arrays import tally
 from druthers.core.errors import InputError
 from druthers.core.progress import steps
 from druthers.data import labels
@@ -84,22 +88,17 @@ def rank(
 
     record.require_people()
     users = np.arange(len(answers.users)) if all_users else np.array([record.find_user(user)])
-    runs, size = [], len(answers.items)
+    runs = []
     for columns, mean, root in personal_rankings(posterior, users, level, seed, scale, zero):
         if maxdiff and as_ratios:
             columns |= ratio_columns(columns["rank"], *maxdiff.own_ratios(mean, root, level), level)
         if maxdiff and maxdiff.is_anchored:  # one person's is itself a chance
             columns["important"] = 100.0 * maxdiff.means("important", mean, root)
         runs.append(columns)
-    found = {name: np.concatenate([own.pop(name).ravel() for own in runs]) for name in [*runs[0]]}
-    seen = (answers if all_users else answers.of_users(users)).appearances()
-    cell = seen.user.astype(np.int64) * size + seen.item
-    found["answers"] = tally(cell, seen.repeats, len(users) * size)
-    order = np.argsort(found["rank"].reshape(-1, size))
-    named = {"user": answers.users.repeat(size)} if all_users else {}
-    rows = (order + size * np.arange(len(users))[:, None]).ravel()
-    best_first = {name: found.pop(name)[rows] for name in [*found]}
-    return pd.DataFrame({**named, "item": answers.items[order.ravel()], **best_first}, copy=False)
+    counts = (boards or Boards(record)).own_counts(None, users).ravel()
+    return best_first(
+        runs, {"answers": counts}, answers.items, answers.users if all_users else None
+    )
 
 
 def _rank_boards(
@@ -112,7 +111,7 @@ def _rank_boards(
     where: Where,
 ) -> pd.DataFrame:
     record, base = boards.record, boards.situation(where.context, where.at)
-    situations, people = {"": base}, [None if user is None else record.find_user(user)]
+    situations, people = {"": base}, None if user is None else np.array([record.find_user(user)])
     if where.all_contexts:
         boards.require("context", "--all-contexts (in Python, all_contexts=)")
         if not (columns := [at for at in boards.contexts if np.isnan(base[0, at])]):
@@ -121,28 +120,27 @@ def _rank_boards(
         situations = {boards.name(column, place): own for column, place, own in each}
     if all_users:
         record.require_people()
-        people = list(range(len(record.answers.users)))
+        people = np.arange(len(record.answers.users))
     if all_users and where.all_contexts:
-        rows = len(situations) * len(people) * len(record.answers.items)
+        rows = len(situations) * len(record.answers.users) * len(record.answers.items)
         limits.check(rows, MOST_ROWS, "rows", "The ranking", "Ask for one user, or one context.")
     is_of_maxdiff = scale == "ratio" or record.fit.posterior.anchored is not None
     if anchor is not None and scale == "score":  # a score has no zero to move
         scale = "utility"
-    units, tables = [is_of_maxdiff or boards.unit(scale, person) for person in people], []
+    whose = [None] if people is None or is_of_maxdiff else people.tolist()
+    units, tables = np.array([is_of_maxdiff or boards.unit(scale, own) for own in whose]), []
     for name, situation in steps(situations.items(), "contexts"):
         board = boards.of(situation)
-        still = boards.held_still(board) if is_of_maxdiff else None
-        for person, unit in zip(steps(people, "people"), units, strict=True):
-            if still is None:
-                table = boards.ranking(board, person, level, (scale, unit), anchor)
-            else:
-                whose = None if person is None else record.answers.users[person]
-                table = rank(still, whose, False, level, scale, anchor)
-            tables.append(table)
-            if all_users and person is not None:
-                table.insert(0, "user", record.answers.users[person])
-            if where.all_contexts:
-                table.insert(0, "context", name)
+        if is_of_maxdiff:
+            table = rank(boards.held_still(board), user, all_users, level, scale, anchor)
+        elif people is None:
+            table = boards.ranking(board, level, (scale, units[0]), anchor)
+        else:
+            table = boards.own_rankings(board, people, level, (scale, units), anchor)
+            table = table if all_users else table.drop(columns="user")
+        if where.all_contexts:
+            table.insert(0, "context", name)
+        tables.append(table)
     return pd.concat(tables, ignore_index=True)
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from rich import box
 from rich.console import Console
 from rich.table import Table
+from rich.text import Text
 
 from druthers.cli.options import Format
 from druthers.cli.terminal import note_once, plain, tell
@@ -39,6 +40,7 @@ _LABEL_COLUMNS = (
     "level",
     "alternative",
 )
+_GAP = "  "  # between columns, as Rich leaves it
 _DECIMALS = {"ratio": 1, "elo": 0, "jod": 2, "utility": 2, "score": 1}
 
 
@@ -162,17 +164,34 @@ def _write(data: bytes) -> None:
     sys.stdout.buffer.flush()
 
 
+def _padded(cell: Text, width: int, heading: str) -> str:
+    room = " " * (width - cell.cell_len)
+    return cell.plain + room if heading in _LABEL_COLUMNS else room + cell.plain
+
+
 def _show_table(frame: "pd.DataFrame", columns: Mapping[str, str]) -> None:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for heading in columns:
-        if heading in _LABEL_COLUMNS:
-            table.add_column(plain(heading), overflow="fold")
-        else:
-            table.add_column(plain(heading), justify="right", no_wrap=True)
-    for row in frame.head(TABLE_ROWS).to_dict("records"):
-        values = {str(name): value for name, value in row.items()}
-        table.add_row(*(plain(template.format_map(values)) for template in columns.values()))
     # In less room, Rich would squeeze out the labels and cut digits off the numbers.
-    Console(width=max(Console().width, 80)).print(table)
+    console = Console(width=max(Console().width, 80))
+    rows = frame.head(TABLE_ROWS).to_dict("records")
+    values = [{str(name): value for name, value in row.items()} for row in rows]
+    cells = {name: [plain(own.format_map(row)) for row in values] for name, own in columns.items()}
+    widths = [max(own.cell_len for own in (plain(name), *cells[name])) for name in columns]
+    # Rich takes a millisecond a row, so it gets only the headings if no label must be folded.
+    fits = sum(widths) + len(_GAP) * len(widths) <= console.width
+    for heading, width in zip(columns, widths, strict=True):
+        if heading in _LABEL_COLUMNS:
+            table.add_column(plain(heading), overflow="fold", min_width=fits * width)
+        else:
+            table.add_column(plain(heading), justify="right", no_wrap=True, min_width=fits * width)
+    lines = []
+    for row in zip(*cells.values(), strict=True):
+        if fits:
+            lines.append(_GAP.join(map(_padded, row, widths, columns)) + "\n")
+        else:
+            table.add_row(*row)
+    console.print(table)
+    console.file.write("".join(lines))
+    console.file.flush()
     if len(frame) > TABLE_ROWS:
         tell(f"These are {TABLE_ROWS:,} of {len(frame):,} rows; --format csv gives all.", "Note")

@@ -17,6 +17,9 @@ class _Among(Posterior):
     def utilities(self, user: int, items: Integers) -> tuple[Floats, Floats]:
         return self._whole.utilities(user, self._items[items])
 
+    def utilities_of(self, users: Integers, items: Integers) -> tuple[Floats, Floats]:
+        return self._whole.utilities_of(users, self._items[items])
+
     def factored(self, user: int) -> tuple[Floats, Floats]:
         mean, root = self._whole.factored(user)
         return mean[self._items], root[self._items]

@@ -6,11 +6,32 @@ import numpy as np
 
 from druthers.core.arrays import Floats, Integers
 from druthers.core.linalg import FEW_ITEMS, symmetric_root
-from druthers.core.posterior import Posterior
+from druthers.core.posterior import NEW_PERSON, Posterior
 from druthers.core.progress import steps
 
 DIGITS = 10  # numbers that agree this far are level, so rounding error cannot order them
 _NUMBERS = 2**19  # in the covariances that are read at once
+
+
+class ReadAhead(Posterior):
+    """For one person after another, with few items: a run of people is read at once."""
+
+    def __init__(self, posterior: Posterior, people: int) -> None:
+        self._posterior, self._people, self._run = posterior, people, range(0)
+        self.population, self.likelihood = posterior.population, posterior.likelihood
+
+    def differences(self, users: Integers, a: Integers, b: Integers) -> tuple[Floats, Floats]:
+        return self._posterior.differences(users, a, b)
+
+    def utilities(self, user: int, items: Integers) -> tuple[Floats, Floats]:
+        if user == NEW_PERSON:
+            return self._posterior.utilities(user, items)
+        if user not in self._run:
+            self._run = range(user, min(user + 1 + _NUMBERS // self.items**2, self._people))
+            self._read = self._posterior.utilities_of(np.array(self._run), np.arange(self.items))
+        mean, covariance = (own[user - self._run.start] for own in self._read)
+        covariance = covariance[items].take(items, axis=1)
+        return mean[items], 0.5 * (covariance + covariance.T)
 
 
 def own_posteriors(

@@ -62,30 +62,59 @@ def personal_rankings(
 
     Each comes with its means and roots, in which a study's anchor is the first item.
     """
-    deviations_for(level)
-    count = int(
-        np.clip(
-            _LEAST_OUTSIDE / (1.0 - level), _OWN_SHARE * _draws_for(posterior.items), _MOST_DRAWS
-        )
-    )
     likelihood, first = posterior.likelihood, int(posterior.anchored is not None)
-    for whole, whole_root in own_posteriors(posterior.anchored or posterior, users, count):
-        mean, root = _centred(whole[:, first:], whole_root[:, first:])
-        score, scaled = own_scores(likelihood, mean, root), (mean, np.ones((1, 1)))
-        if scale not in ("score", "utility"):
-            each = (on_scale(scale, Population.of_one_kind(own), likelihood) for own in mean)
-            values, units = zip(*each, strict=True)
-            scaled = np.array(values), np.array(units)[:, None]
-        drawn, scores, ends = _own_draws(likelihood, mean, root, count // 2, level, seed)
-        scores += (score - scores.mean(axis=2))[..., None].astype(np.float32)
-        ranks = _own_ranks(_ordering(scale, *scaled, mean, drawn, scores), ends)
-        scores.sort()
-        columns = _columns(
-            mean, root, (score, _at(scores, ends)), ranks, level, (scale, *scaled), anchor
+    count = own_draws_for(posterior.items, level)
+    for mean, root in own_posteriors(posterior.anchored or posterior, users, count):
+        columns = own_ranking(
+            mean[:, first:], root[:, first:], likelihood, level, seed, scale, anchor
         )
         if first and anchor is None:
-            columns |= _from_anchor(whole, whole_root, level, scale)
-        yield columns, whole, whole_root
+            columns |= _from_anchor(mean, root, level, scale)
+        yield columns, mean, root
+
+
+def own_draws_for(items: int, level: float) -> int:
+    deviations_for(level)
+    return int(np.clip(_LEAST_OUTSIDE / (1.0 - level), _OWN_SHARE * _draws_for(items), _MOST_DRAWS))
+
+
+def own_ranking(
+    mean: Floats,
+    root: Floats,
+    likelihood: Likelihood,
+    level: float,
+    seed: int,
+    scale: str,
+    anchor: int | None,
+) -> Columns:
+    """As `ranking_of`, for people with these `own_posteriors`."""
+    (mean, root), pairs = _centred(mean, root), own_draws_for(mean.shape[1], level) // 2
+    score, scaled = own_scores(likelihood, mean, root), (mean, np.ones((1, 1)))
+    if scale not in ("score", "utility"):
+        each = (on_scale(scale, Population.of_one_kind(own), likelihood) for own in mean)
+        values, units = zip(*each, strict=True)
+        scaled = np.array(values), np.array(units)[:, None]
+    drawn, scores, ends = _own_draws(likelihood, mean, root, pairs, level, seed)
+    scores += (score - scores.mean(axis=2))[..., None].astype(np.float32)
+    ranks = _own_ranks(_ordering(scale, *scaled, mean, drawn, scores), ends)
+    scores.sort()
+    return _columns(mean, root, (score, _at(scores, ends)), ranks, level, (scale, *scaled), anchor)
+
+
+def best_first(
+    runs: list[Columns], more: Columns, items: pd.Index, users: pd.Index | None
+) -> pd.DataFrame:
+    """One ranking after another, from runs of them, which are emptied to save memory.
+
+    `more` has the last columns, for each item or for each ranking's items.
+    """
+    found = {name: np.concatenate([own.pop(name).ravel() for own in runs]) for name in [*runs[0]]}
+    order = np.argsort(found["rank"].reshape(-1, len(items)))
+    rows = (order + len(items) * np.arange(len(order))[:, None]).ravel()
+    named = {} if users is None else {"user": users.repeat(len(items))}
+    columns = {name: found.pop(name)[rows] for name in [*found]}
+    columns |= {name: own[rows % len(own)] for name, own in more.items()}
+    return pd.DataFrame({**named, "item": items[order.ravel()], **columns}, copy=False)
 
 
 def _own_draws(
@@ -99,17 +128,14 @@ def _own_draws(
     """
     from druthers.analysis.insight.own_draws import FINENESS, LEADS, draw_and_score  # slow import
 
-    noise = root.reshape(mean.size, -1).astype(np.float32) @ _noise(
-        pairs, root.shape[2], seed
-    ).T.astype(np.float32)
+    normals = _noise(pairs, root.shape[2], seed).astype(np.float32)
+    noise = root.reshape(mean.size, -1).astype(np.float32) @ normals.T
     deviation, last = np.sqrt(squares(root)), 2 * pairs - 1
     # A score's spread needs the slope of its curve, over a distance of about its deviation.
     steps = np.exp2(np.floor(np.log2(np.median(deviation, axis=1) + 1e-9))).clip(*_OWN_STEPS)
     grid = likelihood.exceeds(LEADS, np.zeros(1)), (FINENESS * steps).astype(np.int64)
-    (drawn, scores), outside = (
-        np.empty((2, *mean.shape, last + 1), np.float32),
-        np.empty(mean.shape, np.int64),
-    )
+    drawn, scores = np.empty((2, *mean.shape, last + 1), np.float32)
+    outside = np.empty(mean.shape, np.int64)
     moments = mean, deviation, deviations_for(level)
     draw_and_score(noise.reshape(*mean.shape, -1), *moments, *grid, drawn, scores, outside)
     low = (outside - 0.5).clip(0.0, last / 2)

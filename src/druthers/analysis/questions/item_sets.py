@@ -1,9 +1,11 @@
 """Choice and best-worst questions on items."""
 
 from collections.abc import Collection
+from itertools import pairwise
 
 import numpy as np
 
+from druthers.analysis.questions.rules import answered_pairs
 from druthers.analysis.questions.sets import SetChooser, SetQuestion
 from druthers.core.answers import Answers
 from druthers.core.arrays import Integers
@@ -17,9 +19,10 @@ def answered_sets(answers: Answers, user: int) -> list[list[int]]:
     """The items of each question that one person has answered; none for `NEW_PERSON`."""
     if user < 0:
         return []
-    own = answers.of_users(np.array([user]))
-    sets = np.split(own.sets.item, own.sets.start[1:])[:-1]
-    return [each.tolist() for each in (*sets, *np.column_stack([own.pairs.a, own.pairs.b]))]
+    sets = answers.sets
+    begin, end = sets.user.searchsorted(np.array([user, user + 1], sets.user.dtype))
+    own = [sets.item[a:b].tolist() for a, b in pairwise(sets.start[begin : end + 1].tolist())]
+    return [*own, *answered_pairs(answers, user).T.tolist()]
 
 
 def asks_worst(answers: Answers) -> bool:

@@ -95,7 +95,7 @@ def choose_profile_sets(
     Each has `size` profiles, and then "none" if it is offered.
     """
     pool = catalogue.sample(random)
-    among, place = np.arange(len(pool)), {_key(row): at for at, row in enumerate(pool.values)}
+    among, place = np.arange(len(pool)), {key: at for at, key in enumerate(_keys(pool.values))}
     if len(pool) < size:
         return []
     if with_none:
@@ -105,7 +105,7 @@ def choose_profile_sets(
     chooser = SetChooser(
         posterior.about(pool), user, everything, random, strategy, last_is_none=with_none
     )
-    chooser.close([place.get(_key(row), -1) for row in s.values[~s.is_none]] for s in closed)
+    chooser.close([place.get(key, -1) for key in _keys(s.values[~s.is_none])] for s in closed)
     questions = list[tuple[Profiles, float]]()
     for _ in filling(questions, n, "questions"):
         if not (found := chooser.choose(size, among, [])):
@@ -116,5 +116,5 @@ def choose_profile_sets(
     return questions
 
 
-def _key(values: Floats) -> bytes:
-    return np.where(np.isnan(values), np.inf, values + 0.0).tobytes()
+def _keys(values: Floats) -> list[bytes]:
+    return [row.tobytes() for row in np.where(np.isnan(values), np.inf, values + 0.0)]
