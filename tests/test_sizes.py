@@ -9,6 +9,7 @@ from arenas import arena
 
 import druthers
 from druthers.model import fit as the_fit
+from druthers.core import arrays
 from druthers.model.terms import packing
 from druthers.storage.archive import read_archive, write_archive
 
@@ -43,12 +44,12 @@ def test_packed_paths_are_small_and_as_wide_as_whole_ones(monkeypatch, tmp_path)
 
 def test_doubles_are_narrowed_only_if_nothing_is_lost(tmp_path):
     singles = np.random.default_rng(0).random(100_000, np.float32).astype(np.float64)
-    arrays = {"singles": singles, "doubles": np.append(singles, 0.1)}
-    write_archive(tmp_path / "model.zip", {}, arrays)
+    written = {"singles": singles, "doubles": np.append(singles, 0.1)}
+    write_archive(tmp_path / "model.zip", {}, written)
     with zipfile.ZipFile(tmp_path / "model.zip") as archive:
         assert archive.getinfo("singles.npy").file_size < 0.51 * singles.nbytes
     for name, array in read_archive(tmp_path / "model.zip")[1].items():
-        np.testing.assert_array_equal(array, arrays[name], strict=True)
+        np.testing.assert_array_equal(array, written[name], strict=True)
 
 
 @pytest.mark.parametrize("kind", ["pairs", "best-worst"])
@@ -69,3 +70,13 @@ def test_a_compact_fit_is_the_same_to_three_digits(kind, monkeypatch, tmp_path):
     more = answers[answers.user == person].assign(user="newcomer")
     found, expected = (each.update(more).ranking(user="newcomer") for each in (compact, whole))
     assert found.utility.to_numpy() == pytest.approx(expected.utility.to_numpy(), abs=2e-3)
+
+
+@pytest.mark.parametrize("options", [{}, {"scale": "elo", "anchor": None}, {"all_users": True}])
+def test_a_ranking_is_the_same_in_blocks(options, monkeypatch):
+    answers = druthers.simulate(users=3, items=30, answers=60, seed=0).answers
+    model = druthers.fit(answers, method="hierarchical" if "all_users" in options else "pooled")
+    options = options | ({"anchor": model.items[3]} if "anchor" in options else {})
+    whole = model.ranking(**options)
+    monkeypatch.setattr(arrays, "_BLOCK", 700)
+    pd.testing.assert_frame_equal(model.ranking(**options), whole, atol=1e-3)

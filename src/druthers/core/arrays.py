@@ -16,6 +16,8 @@ NOTHING = np.empty(0)
 NO_MATRIX = np.empty((0, 0))
 _FEW_LINES = 64
 
+_BLOCK = 2**20  # numbers
+
 
 def starts(sizes: Integers) -> Integers:
     """Where each of some consecutive runs begins, and where the last ends."""
@@ -54,6 +56,12 @@ def tally(index: Integers, counts: Integers, size: int) -> Integers:
     for begin in range(0, len(index), step):
         total += np.bincount(index[begin : begin + step], counts[begin : begin + step], size)
     return total.astype(np.int64)
+
+
+def blocks(count: int, width: int) -> list[slice]:
+    """Runs of `count` lines of this `width`, of which working copies are small."""
+    step = max(1, _BLOCK // max(width, 1))
+    return [slice(begin, begin + step) for begin in range(0, count, step)]
 
 
 def owners(start: Integers) -> Integers:

@@ -14,15 +14,16 @@ import pandas as pd
 from druthers.analysis.insight.persons import DIGITS, own_posteriors
 from druthers.analysis.insight.scales import CENTRES, deviations_for, on_scale
 from druthers.analysis.insight.scores import drawn_scores, expected_scores, own_scores
-from druthers.core.arrays import Floats, Integers, Singles
+from druthers.core.arrays import Floats, Integers, Singles, blocks
 from druthers.core.likelihoods import Likelihood
 from druthers.core.linalg import squares, symmetric_root
 from druthers.core.posterior import Population, Posterior
+from druthers.core.progress import steps
 
 if TYPE_CHECKING:
     from druthers.analysis.insight.crowd import Estimate
 
-_SYMMETRIC_ROOT = 512  # items
+_SYMMETRIC_ROOT, _DOUBLES = 512, 20_000  # items
 _PAIR_DRAWS = 2**20  # draws times pairs, within the bounds below
 _FEWEST_DRAWS, _MOST_DRAWS = 256, 4096
 _OWN_SHARE, _LEAST_OUTSIDE = 0.7, 15  # of those draws, for one person; and outside their interval
@@ -155,7 +156,7 @@ def _own_ranks(values: Singles, ends: Floats) -> Integers:
 def _from_anchor(mean: Floats, root: Floats, level: float, scale: str) -> Columns:
     """Utilities that have a study's anchor, the first item of `mean` and `root`, as zero."""
     utility = mean[..., 1:] - mean[..., :1]
-    deviation = np.sqrt(squares(root[..., 1:, :] - root[..., :1, :]))
+    deviation = _deviations(root, 0)[..., 1:]
     margin = deviations_for(level) * deviation
     ends = {"utility_low": utility - margin, "utility_high": utility + margin}
     return {"utility": utility, "utility_sd": deviation} | (ends if scale == "utility" else {})
@@ -178,22 +179,27 @@ def ranking_of(
     anchor: int | None,
 ) -> Columns:
     deviations_for(level)
-    mean, root = _centred(population.mean, population.mean_root)
-    population, size = replace(population, mean=mean, mean_root=root), len(mean)
-    ordered = root
+    mean, root = population.mean - population.mean.mean(), population.mean_root
+    population, size = replace(population, mean=mean), len(mean)
+    centred = np.empty(root.shape, np.float64 if size <= _DOUBLES else np.float32)
+    np.subtract(root, root.mean(axis=0), out=centred)
     if size <= _SYMMETRIC_ROOT:
         # The symmetric root depends only on the covariance. Dealing out the noise in order of
         # utility then makes the draws the same whatever the items are called.
-        order = np.lexsort((np.sqrt(squares(root)).round(DIGITS), mean.round(DIGITS)))
-        ordered = symmetric_root(root @ root.T)[:, order]
-    drawn, score = (
-        _draw(mean, ordered, _draws_for(size), seed),
-        expected_scores(population, likelihood),
-    )
+        order = np.lexsort((np.sqrt(squares(centred)).round(DIGITS), mean.round(DIGITS)))
+        centred = symmetric_root(centred @ centred.T)[:, order]
+    drawn = _draw(mean, centred, _draws_for(size), seed)
+    del centred
+    score = expected_scores(population, likelihood)
     scores, ends = drawn_scores(population, likelihood, drawn, score).T, _tails(len(drawn), level)
     scaled = on_scale("utility" if scale == "score" else scale, population, likelihood)
-    ranks = _ranks_at(_ordering(scale, *scaled, mean, drawn.T, scores), ends)
-    scored = score, _at(_ascending(scores), np.tile(ends, (size, 1)))
+    each = (_at(_ascending(scores[some]), ends[None]) for some in blocks(*scores.shape))
+    scored, ordering = (
+        (score, np.vstack(list(each))),
+        _ordering(scale, *scaled, mean, drawn.T, scores),
+    )
+    del drawn, scores  # each takes a kilobyte an item
+    ranks = _ranks_at(ordering, ends)
     return _columns(mean, root, scored, ranks, level, (scale, *scaled), anchor)
 
 
@@ -215,10 +221,11 @@ def _ordering(
     scores: np.ndarray,
 ) -> np.ndarray:
     """Ranks follow the scale asked for: where people differ more about some items than others,
-    the orders of score and of utility can part slightly."""
+    the orders of score and of utility can part slightly. `drawn` is used up."""
     if scale == "score":
         return scores
-    return np.asarray(drawn + (value / unit - mean)[..., None].astype(drawn.dtype))
+    drawn += (value / unit - mean)[..., None].astype(drawn.dtype)
+    return drawn
 
 
 def _columns(
@@ -233,11 +240,10 @@ def _columns(
     """`scores` are the expected, and their intervals; `ranks` are intervals; and `scaled` is a
     scale's name, with its `on_scale`."""
     (scale, value, unit), score, reach = scaled, scores[0].clip(0.0, 1.0), deviations_for(level)
-    (low, high), deviation = np.moveaxis(scores[1].clip(0.0, 1.0), -1, 0), np.sqrt(squares(root))
+    (low, high), deviation = np.moveaxis(scores[1].clip(0.0, 1.0), -1, 0), _deviations(root, anchor)
     rank = _places(*-np.round([mean, score] if scale == "score" else [score, value], DIGITS))
     if anchor is not None:
         mean, value = mean - mean[..., [anchor]], value - value[..., [anchor]]
-        deviation = np.sqrt(squares(root - root[..., [anchor], :]))
     columns = {
         "score": 100.0 * score,
         "score_low": 100.0 * np.minimum(low, score),
@@ -254,6 +260,13 @@ def _columns(
     return columns
 
 
+def _deviations(root: Floats, anchor: int | None) -> Floats:
+    """Of each item's lead over the `anchor`, or else over the average item."""
+    zero = root.mean(axis=-2, keepdims=True) if anchor is None else root[..., [anchor], :]
+    each = (squares(root[..., some, :] - zero) for some in blocks(root.shape[-2], zero.size))
+    return np.asarray(np.sqrt(np.concatenate(list(each), axis=-1)))
+
+
 def _tails(draws: int, level: float) -> Floats:
     return np.array([(draws - 1) * (1.0 + side) / 2 for side in (-level, level)])
 
@@ -264,11 +277,14 @@ def _at(ascending: np.ndarray, index: Floats) -> Floats:
     return np.asarray(below + (index - before) * (above - below))
 
 
-def _draw(mean: Floats, root: Floats, count: int, seed: int) -> Floats:
+def _draw(mean: Floats, root: np.ndarray, count: int, seed: int) -> Floats:
     """(draws, items), in mirrored pairs, with each item's mean and variance exact."""
-    offsets = _noise(count // 2, root.shape[-1], seed) @ root.T
+    offsets = _noise(count // 2, root.shape[-1], seed).astype(root.dtype) @ root.T
     offsets *= np.sqrt(squares(root) / (squares(offsets.T) / len(offsets) + 1e-30))
-    return np.concatenate([mean + offsets, mean - offsets])
+    drawn = np.concatenate([offsets, offsets])
+    drawn[len(offsets) :] *= -1.0
+    drawn += mean
+    return drawn
 
 
 @lru_cache(maxsize=4)
@@ -293,9 +309,17 @@ def _places(*keys: np.ndarray) -> Integers:
 
 def _ranks_at(values: np.ndarray, ends: Floats) -> Integers:
     """(items, 2) for `values` (items, draws), and `ends` among each item's sorted ranks."""
-    ranks, size = np.empty(values.size, np.int32), values.shape[-2]
-    order = np.argsort(values.mT.reshape(-1, size))
-    order += np.arange(0, values.size, size)[:, None]
-    ranks[order.ravel()] = np.tile(np.arange(size, 0, -1, dtype=np.int32), len(order))
+    lines = values.mT.reshape(-1, size := values.shape[-2])
+    ranks: Integers = np.empty(lines.shape, np.int32)
+    descending = np.arange(size, 0, -1, dtype=np.int32)
+    for some in steps(blocks(*lines.shape), "ranks"):
+        order = np.argsort(lines[some])
+        order += np.arange(0, order.size, size)[:, None]
+        ranks[some].ravel()[order.ravel()] = np.tile(descending, len(order))
+    ranks = ranks.reshape(values.mT.shape).mT
     places = np.broadcast_to(ends.round().astype(np.int64), (*values.shape[:-1], 2))
-    return np.take_along_axis(_ascending(ranks.reshape(values.mT.shape).mT), places, axis=-1)
+    found = [
+        np.take_along_axis(_ascending(ranks[..., some, :]), places[..., some, :], axis=-1)
+        for some in blocks(size, values.size // size)
+    ]
+    return np.concatenate(found, axis=-2)

@@ -7,10 +7,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from druthers.core.arrays import Floats, Integers
+from druthers.core.arrays import Floats, Integers, blocks
 from druthers.core.likelihoods import Likelihood
 from druthers.core.linalg import squares
 from druthers.core.posterior import Population
+from druthers.core.progress import steps
 
 _ALL_OPPONENTS = 512  # up to this many items, each meets every other
 _SAMPLED_OPPONENTS = 256
@@ -36,7 +37,7 @@ def expected_scores(
     of_mean, opponent_root = squares(root), root[opponents]
 
     wins = np.zeros(size)
-    for items in _chunks(size, len(opponents)):
+    for items in steps(_chunks(size, len(opponents)), "scores"):
         variance = of_mean[items, None] + of_mean[opponents] - 2.0 * root[items] @ opponent_root.T
         variance += population.personal_variances(items, opponents)
         np.maximum(variance, 0.0, out=variance)
@@ -59,7 +60,7 @@ def drawn_scores(
     else:
         score = _from_all_pairs if means.shape[1] <= _ALL_PAIRS_DRAWN else _from_tables
         scores = score(population, likelihood, means)
-    scores += expected - scores.mean(axis=0)
+    scores += expected - scores.mean(axis=0, dtype=np.float64)
     return scores
 
 
@@ -134,11 +135,17 @@ def scores_on_grid(likelihood: Likelihood, means: Floats) -> Floats:
 
     So each draw's items are shared out between the knots of a grid, and scored by one product.
     """
-    draws, size = means.shape
+    scores, least = np.empty_like(means), means.min()
     step = max(_STEP, float(np.ptp(means)) / _MOST_STEPS)
-    steps = (means - means.min()) / step
-    knot = steps.astype(np.int64)
-    beyond, knots = steps - knot, int(knot.max()) + 2
+    for some in steps(blocks(*means.shape), "intervals"):
+        places = np.subtract(means[some], least, dtype=np.float64) / step
+        scores[some] = _between_knots(likelihood, places, step)
+    return scores
+
+
+def _between_knots(likelihood: Likelihood, places: Floats, step: float) -> Floats:
+    (draws, size), knot = places.shape, places.astype(np.int64)
+    beyond, knots = places - knot, int(knot.max()) + 2
     knot += knots * np.arange(draws)[:, None]
     mass = np.bincount(knot.ravel(), 1.0 - beyond.ravel(), draws * knots)
     mass[1:] += np.bincount(knot.ravel(), beyond.ravel(), draws * knots - 1)
@@ -167,17 +174,17 @@ def _from_tables(population: Population, likelihood: Likelihood, means: Floats) 
     sizes = np.diff(bounds)
 
     wins = np.empty_like(means)
-    for draw, mean in enumerate(means):
+    for draw, mean in enumerate(steps(means, "intervals")):
         order = np.argsort(mean)
-        ascending = mean[order]
+        ascending = mean[order].astype(np.float64, copy=False)
         slices = np.add.reduceat(ascending, bounds[:-1]) / sizes
         # Even steps cover the tails; quantiles keep the middle fine when the tails are long.
         even = np.linspace(ascending[0], ascending[-1], _UTILITY_KNOTS // 2)
         grid = np.union1d(even, _quantiles(ascending, _UTILITY_KNOTS // 2))
         chances = likelihood.exceeds(grid[:, None] - slices, np.expm1(knots)[:, None, None])
         curves = np.array([np.interp(ascending, grid, line) for line in chances @ (sizes / size)])
-        wins[draw, order] = np.einsum("ki,ki->i", curves, weights[:, order])
-    return _without_self(wins, size)
+        wins[draw, order] = _without_self(np.einsum("ki,ki->i", curves, weights[:, order]), size)
+    return wins
 
 
 def opponents_of(mean: Floats) -> Integers:
