@@ -129,10 +129,11 @@ def test_a_small_file_that_unpacks_to_a_huge_one_is_refused(tmp_path, monkeypatc
         read_pairs(tmp_path / "packed")
 
 
-def test_too_many_features_are_refused(monkeypatch):
-    monkeypatch.setattr(limits, "FEATURES", 2)
+@pytest.mark.parametrize(("key", "limit"), [("item", "FEATURES"), ("user", "USER_FEATURES")])
+def test_too_many_features_are_refused(key, limit, monkeypatch):
+    monkeypatch.setattr(limits, limit, 2)
     with pytest.raises(InputError, match="3 features are past the limit"):
-        read_features(pd.DataFrame({"item": range(6), "kind": [*"pqrpqr"]}), "item")
+        read_features(pd.DataFrame({key: range(6), "kind": [*"pqrpqr"]}), key)
 
 
 def test_a_surveys_database_is_sent_to_export():

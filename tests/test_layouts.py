@@ -188,8 +188,8 @@ def test_options_say_what_the_header_does_not(saved, text, options, expected):
         (TOURNESOL.replace("largely_", ""), {}, "--where criteria=VALUE"),
         (QUALTRICS.replace("Best-liked?-x", "Liked?-x"), {}, "row 2: the titles from 'Q1_1'"),
         (QUALTRICS.replace("3|1|2", "3|4|2"), {}, "row 4: 'Q1_1' has a mark"),
-        ("item,rank,count\nx,1,999999999\ny,2,999999999", {}, "limit of 200,000,000"),
-        (PREFLIB + "999999999999: 1,2", {}, "limit of 200,000,000"),
+        ("item,rank,count\nx,1,999999999\ny,2,999999999", {}, "limit of 100,000,000"),
+        (PREFLIB + "999999999999: 1,2", {}, "limit of 100,000,000"),
         (PREFLIB + "1: 1,4", {}, "row 7: the alternative 4"),
     ],
 )

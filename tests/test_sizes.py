@@ -8,8 +8,10 @@ import pytest
 from arenas import arena
 
 import druthers
-from druthers.model import fit as the_fit
+from druthers.analysis.insight import ranking
 from druthers.core import arrays
+from druthers.model import fit as the_fit
+from druthers.model.basis.kernel import inducing_points
 from druthers.model.terms import packing
 from druthers.storage.archive import read_archive, write_archive
 
@@ -80,3 +82,18 @@ def test_a_ranking_is_the_same_in_blocks(options, monkeypatch):
     whole = model.ranking(**options)
     monkeypatch.setattr(arrays, "_BLOCK", 700)
     pd.testing.assert_frame_equal(model.ranking(**options), whole, atol=1e-3)
+
+
+def test_single_precision_moves_no_interval_visibly(monkeypatch):
+    model = druthers.fit(druthers.simulate(users=1, items=520, answers=3000, seed=0).answers)
+    double = model.ranking()
+    monkeypatch.setattr(ranking, "_DOUBLES", 0)
+    gaps = (model.ranking().select_dtypes("number") - double.select_dtypes("number")).abs().max()
+    assert 0.0 < gaps[["score_low", "score_high"]].max() < 1e-3 and gaps.max() <= 1
+
+
+def test_inducing_points_are_the_distinct_rows_in_order(monkeypatch):
+    monkeypatch.setattr(arrays, "_BLOCK", 21)
+    for count in (1, 7, 8, 50):
+        rows = np.random.default_rng(0).integers(-1, 2, (count, 3)).astype(float)
+        np.testing.assert_array_equal(inducing_points(rows, 27), np.unique(rows, axis=0))

@@ -1,8 +1,11 @@
-"""The largest inputs that are accepted. `docs/limits.md` states them for users."""
+"""The largest inputs that are accepted. `docs/limits.md` states them for users.
+
+Each alone can be reached in 16 GB, as `benchmarks/limits.py` shows.
+"""
 
 from druthers.core.errors import InputError
 
-ROWS = 200_000_000  # of a table, and of set questions once their repeats are written out
+ROWS = 100_000_000  # of a table, and of set questions once their repeats are written out
 COLUMNS = 20_000
 ITEMS = 1_000_000
 SET_SIZE = 100_000  # items in one question, which is also one person's ratings
@@ -13,12 +16,13 @@ CONTEXTS = 1_000  # in one column
 QUESTIONS = 100_000  # in one batch from `ask`
 CALLS = 256  # to a judge, at once
 FEATURES = 10_000  # with one for each value of a category
+USER_FEATURES = 2_000  # likewise; a pass takes time as their cube
 DIMENSIONS = 4_096  # of an embedding
 LEVELS = 100  # of one attribute
 PART_WORTHS = 300  # of a conjoint study: its levels, less one for each attribute
-FEATURE_CELLS = 1_000_000_000
+FEATURE_CELLS = 250_000_000
 SMALLEST_GROUP = 5  # people, of whom a file that is made to be passed on may speak
-BYTES = 32 * 10**9  # once decompressed
+BYTES = 8 * 10**9  # once decompressed
 #: A small file that unpacks to a huge one is refused long before it reaches `BYTES`.
 EXPANSION = 200
 BYTES_AT_ANY_EXPANSION = 250 * 10**6

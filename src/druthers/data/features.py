@@ -72,7 +72,7 @@ def features_and_rows(
     table = margins.trimmed(table, notes).data_rows({key_position, *positions, *filled})
     if not len(table):
         raise InputError(f"{table.source}: there are no rows. Add one for each {key}.")
-    _check_size(table, len(positions))
+    _check_size(table, len(positions), key)
     labels = read_keys(table, key_position, key)
 
     names: list[str] = []
@@ -82,16 +82,17 @@ def features_and_rows(
         encoded = None if marked else _numbers(table, position, key)
         new_names, values = encoded or _category(table, position, marked, notes, key)
         names += new_names
-        _check_size(table, len(names))
+        _check_size(table, len(names), key)
         blocks.append(values)
     order = labels.argsort()
     features = Features(labels[order], tuple(names), np.hstack(blocks)[order], tuple(notes))
     return features, table.take(order)
 
 
-def _check_size(table: Table, features: int) -> None:
+def _check_size(table: Table, features: int, key: Key) -> None:
     remedy = "Keep the features that matter most."
-    limits.check(features, limits.FEATURES, "features", table.source, remedy)
+    most = limits.FEATURES if key == "item" else limits.USER_FEATURES
+    limits.check(features, most, "features", table.source, remedy)
     limits.check(features * len(table), limits.FEATURE_CELLS, "cells", table.source, remedy)
 
 

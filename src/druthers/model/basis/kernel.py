@@ -4,7 +4,7 @@ import warnings
 
 import numpy as np
 
-from druthers.core.arrays import Floats
+from druthers.core.arrays import Floats, Integers, blocks
 
 _MOST_CLUSTERED = 5000
 
@@ -13,21 +13,29 @@ def inducing_points(features: Floats, most: int) -> Floats:
     """Chosen from the sorted rows, so that the labels' order does not matter."""
     if not features.size:
         return features[:0]
-    distinct = np.unique(features, axis=0)
-    if len(distinct) <= most:
-        return distinct
-    sample = features[np.lexsort(features.T)][:: 1 + len(features) // _MOST_CLUSTERED]
-    if len(np.unique(sample, axis=0)) <= most:
-        sample = distinct
+    if len(distinct := _distinct(features)) <= most:
+        return features[distinct]
+    sample = features[np.lexsort(features.T)[:: 1 + len(features) // _MOST_CLUSTERED]]
+    if len(_distinct(sample)) <= most:
+        sample = features[distinct]
     from scipy.cluster.vq import kmeans2  # slow to import
 
     with warnings.catch_warnings(action="ignore"):  # an emptied cluster keeps its place
         return np.asarray(kmeans2(sample, most, minit="++", rng=0)[0])
 
 
-def _kernel(left: Floats, right: Floats) -> Floats:
-    distance = (left**2).sum(axis=1)[:, None] + (right**2).sum(axis=1) - 2.0 * left @ right.T
-    return np.asarray(np.exp(-distance))
+def _distinct(rows: Floats) -> Integers:
+    """The places of `np.unique`'s rows, without its copies of them all."""
+    order = np.lexsort(rows.T[::-1])
+    before, after = order[:-1], order[1:]
+    differs = [(rows[before[at]] != rows[after[at]]).any(axis=1) for at in blocks(*rows.shape)]
+    return np.asarray(order[np.concatenate([[True], *differs])])
+
+
+def _kernel(left: Floats, right: Floats, weight: Floats) -> Floats:
+    """Nothing as large as `left` is made."""
+    of_left, of_right = (np.einsum("if,if,f->i", own, own, weight) for own in (left, right))
+    return np.asarray(np.exp(left @ (2.0 * weight * right).T - of_left[:, None] - of_right))
 
 
 class KernelBasis:
@@ -39,12 +47,12 @@ class KernelBasis:
 
     def __init__(self, features: Floats, inducing: Floats, log_relevance: Floats) -> None:
         self._features, self._inducing, self.log_relevance = features, inducing, log_relevance
-        self._variance = features.var(axis=0)
+        self._variance = np.concatenate(
+            [features[:, some].var(axis=0) for some in blocks(*features.T.shape)]
+        )
         self._weight = np.exp(log_relevance) / (2.0 * self._variance.sum())
-        scale = np.sqrt(self._weight)
-        inducing = self._inducing * scale
-        self._cross = _kernel(self._features * scale, inducing)
-        self._inner = _kernel(inducing, inducing)
+        self._cross = _kernel(features, inducing, self._weight)
+        self._inner = _kernel(inducing, inducing, self._weight)
         self._whiten = np.linalg.inv(np.linalg.cholesky(self._inner + 1e-6 * np.eye(len(inducing))))
         columns = self._cross @ self._whiten.T
         self._centre = columns.mean(axis=0)
@@ -54,8 +62,7 @@ class KernelBasis:
 
     def at(self, features: Floats) -> Floats:
         """The same columns for any points."""
-        scale = np.sqrt(self._weight)
-        columns = _kernel(features * scale, self._inducing * scale) @ self._whiten.T
+        columns = _kernel(features, self._inducing, self._weight) @ self._whiten.T
         return np.asarray((columns - self._centre) / self._norm)
 
     @property
@@ -74,5 +81,6 @@ class KernelBasis:
 
     def _distance(self, weights: Floats, points: Floats) -> Floats:
         """Σᵢⱼ weightsᵢⱼ (pointᵢ - inducingⱼ)², for each feature."""
-        squares = weights.sum(axis=1) @ points**2 + weights.sum(axis=0) @ self._inducing**2
-        return np.asarray(squares - 2.0 * (weights @ self._inducing * points).sum(axis=0))
+        squares = np.einsum("i,if,if->f", weights.sum(axis=1), points, points)
+        linear = weights.sum(axis=0)[:, None] * self._inducing - 2.0 * (weights.T @ points)
+        return np.asarray(squares + (linear * self._inducing).sum(axis=0))
