@@ -21,6 +21,8 @@ def have(labels: pd.Index, pattern: str) -> Flags:
 
 
 def are_among(labels: pd.Index, texts: Collection[str]) -> Flags:
+    if labels.dtype.kind in "iu":  # a reader's own numbering, as of a conjoint study's profiles
+        return np.zeros(len(labels), np.bool_)
     return np.asarray(
         pc.is_in(as_arrow(labels), pa.array(list(texts), pa.large_string())), np.bool_
     )
