@@ -165,10 +165,10 @@ class Coding:
         return self._directed((coefficients @ self.table.T)[..., None], _clipped)[..., 0]
 
     def drawn_worths(self, mean: Floats, root: Floats, normals: Floats) -> Floats:
-        """(worths, draws), as `worths`, for Gaussian coefficients and `normals` (draws, k)."""
-        drawn = (self.table @ root) @ normals.T
-        drawn += (self.table @ mean)[:, None]
-        return self._directed(drawn.T[..., None], _clipped)[..., 0].T
+        """(..., worths, draws), as `worths`, for Gaussian coefficients and `normals` (draws, k)."""
+        drawn = self.table @ root @ normals.T
+        drawn += (mean @ self.table.T)[..., None]
+        return self._directed(drawn.mT[..., None], _clipped)[..., 0].mT
 
     def moments(self, mean: Floats, root: Floats) -> tuple[Floats, Floats]:
         """The mean (..., worths) and a root (..., worths, k) of Gaussian coefficients' `worths`.

@@ -12,6 +12,7 @@ from druthers.ep.choosing import choice_chances
 LARGEST_SET = 100
 _DRAWS = 512
 _DRAWN_AT_ONCE = 2_000_000
+_IN_CACHE = 16  # sets
 
 
 def first_choice_chances(posterior: Posterior, sets: Sets) -> Floats:
@@ -26,6 +27,7 @@ def first_choice_chances(posterior: Posterior, sets: Sets) -> Floats:
     start, chances = starts(sizes), np.ones(len(row))
     covariates = sets.covariates if sets.covariates.size else np.empty((len(question), 0))
     situation = sets.situations(sets.situation.shape[1])
+    unit, average = posterior.likelihood.probit_unit, np.full(_DRAWS, 1.0 / _DRAWS)
     for size in steps(np.unique(sizes[sizes > 1]), "sets"):
         alike, step = np.flatnonzero(sizes == size), _DRAWN_AT_ONCE // (_DRAWS * size)
         for some in steps(np.split(alike, range(step, len(alike), step)), "sets"):
@@ -33,7 +35,9 @@ def first_choice_chances(posterior: Posterior, sets: Sets) -> Floats:
             rows = row[places]
             shown = Shown(sets.user[some], sets.item[rows], situation[some], covariates[rows])
             draws = posterior.drawn(shown, _DRAWS)
-            chances[places] = choice_chances(draws / posterior.likelihood.probit_unit).mean(axis=1)
+            for begin in range(0, len(some), _IN_CACHE):
+                own = np.divide(draws[begin : begin + _IN_CACHE], unit, order="C")
+                chances[places[begin : begin + _IN_CACHE]] = average @ choice_chances(own)
     return np.asarray((chances / repeats)[offer])
 
 

@@ -46,6 +46,7 @@ from druthers.ep.posterior import Surroundings, engine_shard, restored
 RESIDUAL = 1e-3
 _THRESHOLD_VARIANCE = 4.0  # between tied groups of profiles; about that of a utility
 _NUMBERS_AT_ONCE = 2_000_000
+_DRAWN_AT_ONCE = 12  # people, whose draws then stay in the processor's cache
 
 
 class Gaussian(NamedTuple):
@@ -212,10 +213,13 @@ class ProfilePosterior(Following):
             users, items.shape[1] * len(self.coding.table)
         ):
             weights = self._weights(items[places])
-            for run, mean, root in zip(runs, means, roots, strict=True):
-                worths = self.coding.drawn_worths(mean, root, normals)
-                found = weights[run].reshape(-1, len(worths)) @ worths
-                draws[places[run]] = found.reshape(-1, *draws.shape[1:])
+            for some in (
+                slice(at, at + _DRAWN_AT_ONCE) for at in range(0, len(runs), _DRAWN_AT_ONCE)
+            ):
+                drawn = self.coding.drawn_worths(means[some], roots[some], normals)
+                for run, worths in zip(runs[some], drawn, strict=True):
+                    found = weights[run].reshape(-1, len(worths)) @ worths
+                    draws[places[run]] = found.reshape(-1, *draws.shape[1:])
         draws += shown.offsets(self.likelihood)[..., None]
         return draws.mT
 
