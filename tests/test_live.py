@@ -43,6 +43,8 @@ def choices(people, questions):
 
 
 SITUATED = arena(40, 5, contexts=2, days=9, prompts=30, voters=6, tie_width=0.4).votes
+RACES = pd.DataFrame({"item": [*"axbxcy"] * 2, "team": [*"112233"] * 2, "rank": [*"113322221133"]})
+RACES = RACES.assign(question=RACES.index // 6, rank=RACES["rank"].astype(int))
 LAYOUTS = {
     "grades": (simulated("graded", covariate_effect=1.0), {"covariates": ["covariate"]}, 1),
     "situated": (SITUATED, {"context": "category", "cluster": "prompt", "time": "date"}, 1),
@@ -51,6 +53,7 @@ LAYOUTS = {
     "best-worst": (simulated("best-worst"), {}, 4),
     "anchored": (maxdiffs.study(4, 5, 3, anchor="dual").answers, {}, 4),
     "teams": (games(30), {}, 4),
+    "races": (RACES, {}, 6),
     "conjoint": (choices(6, 5), {}, 3),
 }
 
@@ -62,7 +65,7 @@ def test_a_live_answer_is_read_as_the_readers_would(name):
     if name != "conjoint":
         role = "a" if "a" in last else "item"
         last = last.assign(**{role: ["new", *last[role][1:]]})
-    known = {"known": first.answers.profiles, "has_teams": name == "teams", "has_grades": True}
+    known = {"known": first.answers.profiles, "has_teams": "team" in rows, "has_grades": True}
     options = ReadOptions(**given, **known, is_later=True, adds_levels=True)
     wanted = merged(first.answers, read_answers(last, options).answers, True)
     live = read_live(last, first.answers, [first.layout], options, True)
@@ -71,7 +74,7 @@ def test_a_live_answer_is_read_as_the_readers_would(name):
     np.testing.assert_equal(vars(found.pairs), vars(wanted.pairs))
     # A file of one question cannot show that its rows are in the order shown.
     found, wanted = (replace(own.sets, position=np.empty(0)).stored() for own in (found, wanted))
-    if name == "teams":  # whose members are in no order
+    if "team" in rows:  # whose members are in no order
         found["item"], wanted["item"] = (
             np.sort(own["item"].reshape(-1, 2)) for own in (found, wanted)
         )

@@ -17,7 +17,8 @@ HELD = (
 #: A refit is due after so many answers, but within these shares of all.
 _ANSWERS_A_REFIT, _LEAST_LAG, _MOST_LAG = 200, 0.05, 0.2
 _MOST_AT_ONCE = 0.02  # a share that makes a refit worth its time
-_FEW_ANSWERS = 500  # of which one can change much, and a refit is quick
+#: Of which one can change much, and a refit is quick. A question on k items counts as k - 1.
+_FEW_ANSWERS = 500
 _HALF_KNOWN = 5.0  # after so many answers, a person tells half of what they can of the population
 
 
@@ -43,7 +44,8 @@ def followed(record: Record, change: Change, forced: bool = False) -> Record | N
     lag = record.lag + share
     is_due = lag > _MOST_LAG or (lag > _LEAST_LAG and lag * count > _ANSWERS_A_REFIT)
     is_due = is_due or not record.fit.converged
-    if not forced and (is_due or count < _FEW_ANSWERS or share > _MOST_AT_ONCE):
+    is_small = max(count, record.item_answers.sum() - count) < _FEW_ANSWERS
+    if not forced and (is_due or is_small or share > _MOST_AT_ONCE):
         return None
     if not _is_alike(record, both) or _ends_solitude(record, change):
         return None

@@ -291,8 +291,10 @@ class _Reader:
             items = list(map(self._profile, range(size)))
         else:
             items = list(map(self._item, self.of["item"]))
-        _require(len({*items}) == size and ("team" in self.of) == self.known.has_teams)
+        _require(("team" in self.of) == self.known.has_teams)
         teams = [_text(own).casefold() for own in self.of.get("team", "-" * size)]
+        # In a race, several teams may have a member in common, such as a car.
+        _require(len({*zip(teams, items, strict=True)} if len({*teams}) > 2 else {*items}) == size)
         order = sorted(range(size), key=lambda row: (levels[row], teams[row], items[row]))
         distinct = sorted({*levels})
         sets = Sets(
