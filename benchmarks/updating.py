@@ -32,14 +32,18 @@ def votes(*size, **kind):
     return arena(*size, **kind).votes
 
 
-def teams(games, players, days=1):
+def teams(games, players, days=1, people=1):
     random = np.random.default_rng(0)
     skill = random.normal(0, 0.5, players) + random.normal(0, 0.02, (days, players)).cumsum(axis=0)
     day = np.sort(random.integers(days, size=games)).repeat(4)
     item = random.random((games, players)).argsort()[:, :4].ravel()
-    felt = skill[day, item].reshape(-1, 2, 2).sum(axis=2) + random.normal(0, 0.7, (games, 2))
+    user = np.arange(games).repeat(4) % people
+    taste = random.normal(0, 0.4, (people, players))[user, item] if people > 1 else 0.0
+    felt = (skill[day, item] + taste).reshape(-1, 2, 2).sum(axis=2)
+    felt += random.normal(0, 0.7, (games, 2))
     rows = pd.DataFrame({"question": np.arange(games).repeat(4), "item": [f"p{at}" for at in item]})
     rows["team"], rows["rank"] = np.tile([*"xxyy"], games), 1 + (-felt).argsort().repeat(2)
+    rows = rows.assign(user=[f"u{at}" for at in user]) if people > 1 else rows
     return rows.assign(date=START + pd.to_timedelta(day, "D")) if days > 1 else rows
 
 
@@ -109,6 +113,7 @@ STUDIES = {
     "Dated games; 30 players": lambda: (votes(3000, 30, days=700), {"time": "date"}),
     "Dated games; 500 players": lambda: (votes(10000, 500, days=1000), {"time": "date"}),
     "Teams": lambda: (teams(4000, 200), {}),
+    "Teams and people": lambda: (teams(4000, 60, people=200), {}),
     "Dated teams": lambda: (teams(4000, 200, 500), {"time": "date"}),
     "Contexts and clusters": lambda: (
         votes(6000, 30, contexts=5, prompts=500, tie_width=0.3),

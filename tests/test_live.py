@@ -125,6 +125,7 @@ STUDIES = {
     "contexts": (arena(620, 8, contexts=3, deviation=0.4).votes, {"context": "category"}, 1),
     "teams": (games(620), {}, 4),
     "conjoint": (choices(62, 10), {}, 3),
+    "people and teams": (games(620).assign(user=lambda rows: rows["question"] % 25), {}, 4),
 }
 
 
@@ -133,14 +134,18 @@ def test_each_kind_follows_without_a_refit_and_is_saved(name, tmp_path):
     rows, options, size = STUDIES[name]
     if "a" in rows:
         rows = rows.assign(a=rows["a"].mask((rows.index >= 600) & (rows["a"] == "m01"), "new"))
+    elif "team" in rows:
+        rows = rows.assign(item=rows["item"].mask((rows.index >= 2400) & (rows["item"] == 1), 12))
     model = before = druthers.fit(rows[: 600 * size], threads=1, **options)
+    asked = rows[580 * size :].drop(columns=["outcome", "rank", "chosen"], errors="ignore")
+    earlier = before.predict(asked[: 20 * size])
     for row in range(600 * size, len(rows), size):
         model = model.update(rows[row : row + size], progress=pytest.fail)
     model.save(tmp_path / "model")
-    whole = druthers.fit(rows, threads=1, **options)
-    (old, _), (found, width), (wanted, wanted_width) = map(
-        table_of, (before, druthers.load(tmp_path / "model"), whole)
-    )
+    whole, loaded = druthers.fit(rows, threads=1, **options), druthers.load(tmp_path / "model")
+    pd.testing.assert_frame_equal(before.predict(asked[: 20 * size]), earlier)
+    pd.testing.assert_frame_equal(loaded.predict(asked), model.predict(asked), atol=1e-4)
+    (old, _), (found, width), (wanted, wanted_width) = map(table_of, (before, loaded, whole))
     assert np.square(found - wanted)[old.index].sum() < 0.2 * np.square(old - wanted).sum()
     np.testing.assert_allclose(found, wanted, atol=0.5 * wanted_width.max())
     np.testing.assert_allclose(width, wanted_width, rtol=0.2)

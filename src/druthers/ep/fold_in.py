@@ -71,6 +71,31 @@ def spliced(shard: Shard, part: Shard, users: Integers, total: int) -> Shard:
     return Shard.joined([shard.take(slice(0, begin)), part, shard.take(slice(min(end, old), old))])
 
 
+def with_line_ups_joined(shards: list[Shard], items: int) -> list[Shard]:
+    """With one list of everyone's line-ups, after the items, which are now so many."""
+    if all(own.members is None for own in shards):
+        return shards
+    from scipy import sparse  # slow to import
+
+    lists, renumbered = [sparse.eye_array(items, format="csr")], []
+    for own in shards:
+        slot_item = own.rows.slot_item.copy()
+        if own.members is not None:
+            is_team = slot_item >= own.members.shape[1]
+            used, place = np.unique(slot_item[is_team], return_inverse=True)
+            slot_item[is_team] = place + sum(each.shape[0] for each in lists)
+            lines = own.members[used]
+            lists.append(
+                sparse.csr_array((lines.data, lines.indices, lines.indptr), (len(used), items))
+            )
+        renumbered.append(own.rows._replace(slot_item=slot_item))
+    members = sparse.vstack(lists, format="csr")
+    return [
+        replace(own, rows=rows, members=members)
+        for own, rows in zip(shards, renumbered, strict=True)
+    ]
+
+
 def carry_sites(old: Shard, new: Shard) -> None:
     """Copy the sites of every user whose rows are as they were."""
     before, after = np.diff(old.rows.row_start), np.diff(new.rows.row_start)[: len(old.users)]

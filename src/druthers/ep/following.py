@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from druthers.core.answers import Answers
-from druthers.core.arrays import Floats, Integers
+from druthers.core.arrays import Flags, Floats, Integers
 from druthers.core.linalg import squares
 from druthers.core.posterior import Posterior
 
@@ -21,6 +21,12 @@ MOST_TOGETHER = 32
 _ROOT_ROUNDS = 3
 _CLEAR = 3.0  # standard errors
 _SLIGHT = 0.03  # of the largest change in a pull
+
+
+def are_felt(change: Floats) -> Flags:
+    """Of (2, items) changes in slopes and in curvatures."""
+    change = np.abs(change)
+    return np.asarray((change > _SLIGHT * change.max(axis=1, keepdims=True)).any(axis=0))
 
 
 class Pull(NamedTuple):
@@ -33,8 +39,7 @@ class Pull(NamedTuple):
     @classmethod
     def between(cls, before: Floats, after: Floats) -> Self:
         """The change in (2, all items) slopes and diagonal curvatures, where it is not slight."""
-        change = np.abs(after - before)
-        items = np.flatnonzero((change > _SLIGHT * change.max(axis=1, keepdims=True)).any(axis=0))
+        items = np.flatnonzero(are_felt(after - before))
         slope, curvature = after[:, items] - before[:, items]
         return cls(items, slope, np.diag(curvature))
 
@@ -87,10 +92,14 @@ class Step:
     def __init__(self, probes: Probes, pull: Pull) -> None:
         self.probes, self.pull = probes, pull
         # A root R loses cB of itself, where 2B - BCB = G; C is the probes' own covariance.
-        share = half = 0.5 * pull.curvature
+        felt: Any = slice(None)
+        if probes.are_apart:
+            felt = are_felt(np.array([pull.slope, pull.curvature.diagonal()]))
+        share = half = 0.5 * pull.curvature[felt][:, felt]
+        covariance, self._felt = probes.covariance[felt][:, felt], felt
         for _ in range(_ROOT_ROUNDS):
-            share = half + 0.5 * share @ probes.covariance @ share
-        self._change = np.column_stack([pull.slope, -share @ probes.root])
+            share = half + 0.5 * share @ covariance @ share
+        self._change = np.column_stack([pull.slope[felt], -share @ probes.root[felt]])
 
     @property
     def length(self) -> float:
@@ -109,7 +118,7 @@ class Step:
         """In place. If the root is draws, only these `lines` move, which are of these `items`."""
         probes = self.probes
         moved = slice(None) if probes.is_exact else lines
-        cross = table[moved, 1:] @ probes.root.T
+        cross = table[moved, 1:] @ probes.root[self._felt].T
         if probes.are_apart and items is not None:
-            cross *= items[:, None] == probes.items
+            cross *= items[:, None] == probes.items[self._felt]
         table[moved] += cross @ self._change

@@ -109,13 +109,18 @@ class PersonalPosterior(Following):
     @cached_property
     def people(self) -> People:
         """If there are teams, each line-up is one more item here, which no query names."""
+        people = self._of_items
+        if (members := self.shard.members) is None:
+            return people
+        return replace(people.of_sums(members), doubt=members @ people.doubt)
+
+    @cached_property
+    def _of_items(self) -> People:
         people = self._own_people or People.from_population(self.population, len(self.shard.users))
         if people.factor_mean.dtype != np.float64:  # as a large fit leaves them
             wide: dict[str, Any] = {name: getattr(people, name).astype(float) for name in PERSONAL}
             people = replace(people, **wide)
-        if (members := self.shard.members) is None:
-            return people
-        return replace(people.of_sums(members), doubt=members @ people.doubt)
+        return people
 
     @cached_property
     def _doubt(self) -> Floats:
@@ -250,25 +255,29 @@ class PersonalPosterior(Following):
         self, theirs: Answers, users: Integers, total: int, around: Surroundings | None
     ) -> tuple["PersonalPosterior", Shard, Summary] | None:
         likelihood = self.likelihood
-        if theirs.has_teams or self.shard.members is not None:
+        if theirs.has_teams and self.shard.members is None:
             return None
-        part = Shard.of(theirs, likelihood.side_bias)
+        part = engine_shard(theirs, likelihood.thresholds.size > 0, likelihood.side_bias)
         if not likelihood.has_levels(part.rows.level):
             return None  # the first tie or chance, or a new grade
-        if (self.people.dense.size or likelihood.logistic) and part.rows.latent_slot.size:
+        if (self._of_items.dense.size or likelihood.logistic) and part.rows.latent_slot.size:
             return None
         population = fold_in.with_new_items(self.population, len(theirs.items))
-        people = self.people.including(total, population)
-        setting = around(part, None, None) if around else PLAIN
-        own_style, summary = solve_with_styles(people.of(users), part, likelihood, setting)
+        people = self._of_items.including(total, population)
+        prior, makeup = people.of(users), None
+        if part.members is not None:
+            prior, makeup = prior.of_sums(part.members), part.members[part.rows.slot_item]
+        setting = around(part, makeup, None) if around else PLAIN
+        own_style, summary = solve_with_styles(prior, part, likelihood, setting)
         if likelihood.style_spreads.size:
             style = people.style.copy() if people.style.size else people.styles(np.arange(total))
             style[users] = own_style
             people = people.of_people(people.factor_mean, style)
-        shard = fold_in.spliced(self.shard, part, users, total)
+        shard, part = fold_in.with_line_ups_joined([self.shard, part], len(theirs.items))
+        shard = replace(fold_in.spliced(shard, part, users, total), members=part.members)
         own = people if self._own_people or likelihood.style_spreads.size else None
         after = PersonalPosterior(population, likelihood, shard, own, self.learned)
-        after.people = people  # already padded
+        after._of_items = people  # already padded
         return after, part, summary
 
     def pulled(
@@ -278,23 +287,31 @@ class PersonalPosterior(Following):
         if (found := self._folded(theirs, np.array([user]), max(known, user + 1), around)) is None:
             return None
         after, part, summary = found
-        pulls = np.zeros((2, 2, self.items))
-        pulls[1][:, part.rows.slot_item] = summary.slope, summary.curvature
+        before = np.zeros((2, self.items))
         if user < known:
-            summary = self._read(part := self.shard.of_one(user), blocks=False)[1]
-            pulls[0][:, part.rows.slot_item] = summary.slope, summary.curvature
-        return after, Pull.between(*pulls)
+            earlier = self.shard.of_one(user)
+            before = self._pull(earlier, self._read(earlier, blocks=False)[1])
+        return after, Pull.between(before, self._pull(part, summary))
+
+    def _pull(self, shard: Shard, summary: Summary) -> Floats:
+        """(2, items) one person's slopes and curvatures. A line-up's are each member's."""
+        members = shard.members
+        pull = np.zeros((2, self.items if members is None else members.shape[0]))
+        pull[:, shard.rows.slot_item] = summary.slope, summary.curvature
+        return pull if members is None else np.asarray(members.T @ pull.T).T
 
     def with_table(self, old: Floats, new: Floats) -> "PersonalPosterior":
         mean, root = np.ascontiguousarray(new[:, 0]), new[:, 1:]
         population = fold_in.with_average_items(self.population, len(new))
         population = replace(population, mean=mean, mean_root=root)
-        people = self._own_people or self.people
-        people = people.including(len(people.exposure), population)
+        people = self._of_items.including(len(self._of_items.exposure), population)
         doubt = people.doubt.copy()  # whose first column is the mean's variance
         doubt[:, 0] = np.minimum(doubt[:, 0], squares(root))
         people = replace(people, mean=mean, doubt=doubt)
-        return PersonalPosterior(population, self.likelihood, self.shard, people, self.learned)
+        shard = self.shard
+        if len(new) > self.items:
+            (shard,) = fold_in.with_line_ups_joined([shard], len(new))
+        return PersonalPosterior(population, self.likelihood, shard, people, self.learned)
 
     def to_arrays(self, with_people: bool) -> Arrays:
         arrays = flatten(population=self.population, likelihood=self.likelihood)
