@@ -209,7 +209,7 @@ def measure(rows, options):
             found.append(gaps(model, whole, pd.concat(later[max(done - 100, 0) : done])))
     score, most, new, width, chance = np.fmax.reduce(found)
     fit, update = np.median(fitting), np.mean(updating)
-    costs = [f"{len(later):,}", passes.count(1), number(1e3 * fit, 0), number(1e3 * update, 1)]
+    costs = [passes.count(1), number(1e3 * fit, 0), number(1e3 * update, 1)]
     scores = ["" if np.isnan(own) else number(own, 1) for own in (score, most, new)]
     closeness = [*scores, f"{width:.0%}", decimal(chance, 3)]
     return [*costs, f"{update / fit:.1%}", *closeness, number(own, 2)]
@@ -222,6 +222,6 @@ if __name__ == "__main__":
         if any(part in name for part in sys.argv[1:] or [""]):
             lines.append([name, *measure(*study())])
             progress(" ".join(map(str, lines[-1])))
-    costs = ["Updates", "Refits", "Fit, ms", "Update, ms", "Of the fit"]
+    costs = ["Refits", "Fit, ms", "Update, ms", "Of the fit"]
     closeness = ["Score, mean", "Score, largest", "New item", "Width", "Chance", "Own effect"]
     print(table(["Study", *costs, *closeness], lines))

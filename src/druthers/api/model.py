@@ -352,10 +352,10 @@ class Model:
     ) -> "Model":
         """A new model that also has these answers, which may bring new people, items and levels.
 
-        It is what one fit to all the answers gives. One person's few answers are folded in at
-        once, and others are refitted; `refit` forces either way. Answers that the model already
-        has are refused, unless they are real `repeats`. With no answers, the fit goes on from
-        where it stopped.
+        It is close to one fit to all the answers. One person's few answers, or a few games, are
+        taken in at once, and others are refitted; `refit` forces either way. Answers that the model
+        already has are refused, unless they are real `repeats`. With no answers, the fit goes on
+        from where it stopped.
 
         A feature table replaces the old one, but one with
         texts, pictures or vectors may also hold just the new items. The other options
