@@ -21,8 +21,7 @@ def have(labels: pd.Index, pattern: str) -> Flags:
 
 
 def are_among(labels: pd.Index, texts: Collection[str]) -> Flags:
-    if labels.dtype.kind in "iu":  # a reader's own numbering, as of a conjoint study's profiles
-        return np.zeros(len(labels), np.bool_)
-    return np.asarray(
-        pc.is_in(as_arrow(labels), pa.array(list(texts), pa.large_string())), np.bool_
-    )
+    if not isinstance(labels.dtype, pd.StringDtype):  # such as the numbers of a study's profiles
+        return labels.isin(texts)
+    wanted = pa.array(list(texts), pa.large_string())
+    return np.asarray(pc.is_in(as_arrow(labels), wanted), np.bool_)
