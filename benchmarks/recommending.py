@@ -9,7 +9,7 @@ fitted to all of it. "Bare" is handed each person's factors, and only multiplies
 import argparse
 import time
 import warnings
-from functools import partial
+from functools import cache, partial
 from itertools import product
 from pathlib import Path
 
@@ -78,9 +78,26 @@ def als(met, factors, penalty, confidence):
 
 PEERS = {
     "Popularity": (popularity, []),
-    "EASE": (ease, [(200, 400, 800, 1600)]),
-    "ALS": (als, [(16, 32, 64), (5, 15, 40), (1, 2)]),
+    "EASE": (ease, [(200, 400, 800, 1600, 3200)]),
+    "ALS": (als, [(8, 16, 32, 64, 128, 256), (2, 5, 15, 40, 100, 250), (0.5, 1, 2, 4, 8)]),
 }
+
+
+def climbed(grid, score):
+    """From the middle of the grid, to a point that no neighbour betters, diagonal ones included."""
+
+    def values(point):
+        return [axis[at] for axis, at in zip(grid, point, strict=True)]
+
+    height = cache(lambda point: score(values(point)))
+    last, point = None, tuple(len(axis) // 2 for axis in grid)
+    while point != last:
+        near = [
+            range(max(at - 1, 0), min(at + 2, len(axis)))
+            for axis, at in zip(grid, point, strict=True)
+        ]
+        last, point = point, max(product(*near), key=height)
+    return values(point)
 
 
 def of_peer(name, train, test, least, shape):
@@ -92,7 +109,7 @@ def of_peer(name, train, test, least, shape):
         scores[train["user"], train["item"]] = -np.inf
         return ndcg(best_of(scores), matrix(test[test["rating"] >= least], shape))
 
-    best = max(product({0, least}, *grid), key=partial(scored, *split(train, 1)))
+    best = climbed([sorted({0, least}), *grid], partial(scored, *split(train, 1)))
     progress(name, best)
     return scored(train, test, best)
 
