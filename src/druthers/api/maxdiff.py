@@ -87,7 +87,10 @@ class MaxDiff:
         """(people, draws, items) on the scale "ratio", "important" or "utility"."""
         utilities = self.people.utilities
         if scale == "ratio":
-            return ratios.ratios(utilities, self.set_size)
+            found = np.empty_like(utilities)
+            for person, own in enumerate(utilities):  # which keeps the work in the cache
+                found[person] = ratios.ratios(own, self.set_size)
+            return found
         if scale == "important":
             return utilities > 0.0
         return utilities * np.float32(self._posterior.likelihood.probit_unit)

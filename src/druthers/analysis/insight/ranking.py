@@ -137,7 +137,7 @@ def _own_draws(
     grid = likelihood.exceeds(LEADS, np.zeros(1)), (FINENESS * steps).astype(np.int64)
     drawn, scores = np.empty((2, *mean.shape, last + 1), np.float32)
     outside = np.empty(mean.shape, np.int64)
-    moments = mean, deviation, deviations_for(level)
+    moments = np.ascontiguousarray(mean), np.ascontiguousarray(deviation), deviations_for(level)
     draw_and_score(noise.reshape(*mean.shape, -1), *moments, *grid, drawn, scores, outside)
     low = (outside - 0.5).clip(0.0, last / 2)
     low[deviation < 1e-5 * deviation.max(axis=1, keepdims=True)] = _tails(last + 1, level)[0]
@@ -149,7 +149,7 @@ def _own_ranks(values: Singles, ends: Floats) -> Integers:
 
     if values.shape[1] > _MOST_COMPARED:
         return _ranks_at(values, ends)
-    ranks_at(values, places := ends.round().astype(np.int64))
+    ranks_at(np.ascontiguousarray(values), places := ends.round().astype(np.int64, order="C"))
     return places
 
 

@@ -67,7 +67,7 @@ class _CompileNotice(event.Listener):
     said = False
 
     def on_start(self, happening: event.Event) -> None:
-        if not self.said and happening.data["dispatcher"].__module__.startswith(__package__):
+        if not self.said and happening.data["dispatcher"].__module__.startswith("druthers."):
             self.said = True
             logging.getLogger("druthers").warning(
                 "Compiling the engine, which takes up to half a minute. Later runs reuse it."
