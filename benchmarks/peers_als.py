@@ -134,7 +134,8 @@ def report(ours, theirs, ridge, train, test):
     spread = np.linalg.norm(np.bincount(test.user, gains - gains.mean())) / len(gains)
     print(
         f"\nALS's final error {reach}. The whole fit takes {last.seconds / peer.seconds:.1f} times "
-        f"ALS's time, and {last.megabytes:.0f} MB against {peer.megabytes:.0f}.\n"
+        f"ALS's time. With predicting, the peak is {last.megabytes:.0f} MB against "
+        f"{peer.megabytes:.0f}.\n"
         f"ALS's error less ours is then {with_error(gains.mean(), spread, 3)}, "
         f"on {len(test):,} pairs, from {len(train):,} ratings.\n"
         f"ALS chose a ridge of {ridge}."

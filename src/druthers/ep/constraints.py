@@ -144,9 +144,8 @@ def _constraints(answers: Answers, sided: bool) -> Constraints:
 
     latent_order = np.argsort(sets.latent_user, kind="stable")
     latent_start = starts(np.bincount(sets.latent_user, minlength=users))
-    latent_node = (
-        np.argsort(latent_order) + (np.diff(slot_start) - latent_start[:-1])[sets.latent_user]
-    )
+    latent_node = (np.diff(slot_start) - latent_start[:-1])[sets.latent_user]
+    latent_node[latent_order] += np.arange(len(latent_order))
     latent_slot = np.concatenate([slot[2 * size :], sets.latent_shown[~is_copy]])
 
     row_user = np.concatenate([pairs.user, sets.latent_user[sets.first]])

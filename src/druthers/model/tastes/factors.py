@@ -85,7 +85,15 @@ class FactorSpread:
             doubt = doubt._replace(mean=makeup @ doubt.mean, factors=makeup @ doubt.factors)
         # A row of G sums to zero, so Σⱼ Gᵢⱼ² ≈ Gᵢᵢ² (1 + 1/neighbours).
         spread = 1.0 + np.divide(1.0, state.neighbours, dtype=np.float64)
-        add_up(rows, prior, summary, spread, doubt, state.tastes, sums)
+        if doubt.leaning or prior.factor_mean.any() or prior.loadings.any():
+            add_up(rows, prior, summary, spread, doubt, state.tastes, sums)
+        else:  # as at the start of a fit. Every sum over factors stays zero, so none is made
+            by_user, by_item = np.empty((len(rows.weight), 0)), np.empty((items, 0))
+            prior = prior._replace(loadings=by_item, factor_mean=by_user)
+            narrow = sums._replace(loading_slope=by_item, factor_curvature=by_item)
+            tastes = state.tastes._replace(mean=by_user, reaction=by_user)
+            doubt = doubt._replace(factors=by_item)
+            add_up(rows, prior, summary, spread, doubt, tastes, narrow)
         if makeup is not None:
             sums = sums._replace(**{name: makeup.T @ getattr(sums, name) for name in _BY_ITEM})
         surprise = state.tastes.mean - state.features @ self.taste_weights
