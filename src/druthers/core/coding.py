@@ -11,6 +11,7 @@ number is interpolated between its knots.
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import reduce
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -144,14 +145,19 @@ class Coding:
         """(profiles, worths). Every text level must be one of the knots."""
         weights = np.zeros((len(profiles), len(self.table)))
         weights[:, self.none] = profiles.is_none
-        for at, values in enumerate(profiles.values.T):
-            knots, rows = self.knots[self.span(at)], np.flatnonzero(~np.isnan(values))
-            place = self.start[at] + np.interp(values[rows], knots, np.arange(len(knots)))
-            below = place.astype(np.int64)
-            weights[rows, below] += 1.0 - (place - below)
-            weights[rows, below + 1] += place - below
-            beyond = values[rows] - values[rows].clip(knots[0], knots[-1])
-            weights[rows, self.none + 1 + at] = beyond
+        between, ends = np.empty(profiles.values.shape), self.start.tolist()
+        for at, (begin, end) in enumerate(pairwise(ends)):
+            between[:, at] = np.interp(
+                profiles.values[:, at], self.knots[begin:end], range(begin, end)
+            )
+        rows, attribute = np.nonzero(~np.isnan(profiles.values))
+        place, values = between[rows, attribute], profiles.values[rows, attribute]
+        below = place.astype(np.int64)
+        weights[rows, below] = 1.0 - (place - below)
+        weights[rows, below + 1] += place - below
+        least, most = self.knots[self.start[:-1]], self.knots[self.start[1:] - 1]
+        beyond = values - values.clip(least[attribute], most[attribute])
+        weights[rows, self.none + 1 + attribute] = beyond
         for a, b, places in self.cells():
             weights[:, places] = weights[:, self.span(a), None] * weights[:, None, self.span(b)]
         return weights

@@ -47,14 +47,16 @@ def gaps(
     values = np.append(product.values[0, attribute], others)
     rungs = np.union1d(values, coding.knots[coding.span(attribute)])
     weights, place = varied(coding, product, attribute, rungs), rungs.searchsorted(values)
+    moved = np.flatnonzero(np.ptp(weights, axis=0))  # the other worths are the same on every rung
+    weights = weights[:, moved]
 
     def of_number(worths: Floats, _: Floats) -> Floats:
-        steps = np.abs(np.diff(weights, axis=0, prepend=weights[:1]) @ worths.T)
+        steps = np.abs(np.diff(weights, axis=0, prepend=weights[:1]) @ worths.T[moved])
         way = steps.cumsum(axis=0) / NUMBER_REACH
         return np.asarray(np.abs(way[place[1:]] - way[place[0]]))
 
     def of_text(worths: Floats, weight: Floats) -> Floats:
-        matters = np.ptp(weights @ worths.T, axis=0) @ weight
+        matters = np.ptp(weights @ worths.T[moved], axis=0) @ weight
         return np.asarray((place[1:, None] != place[0]) * (matters / TEXT_REACH) ** 2)
 
     return of_number if product.attributes[attribute].is_number else of_text
@@ -89,7 +91,9 @@ def parts_of_offers(coding: Coding, profiles: Profiles) -> Callable[[Floats, Flo
                 if (codes[at, near] != codes[at, product]).any():
                     likeness = (likeness - gaps_from(product, at)(worths, weight)[near]).clip(0.0)
                     near, likeness = near[kept := likeness.any(axis=1)], likeness[kept]
-            found[row] = part_of_offer(likeness.T)
+                if len(near) == 1:
+                    break
+            found[row] = 1.0 if len(near) == 1 else part_of_offer(likeness.T)
         return found.T
 
     return parts
