@@ -237,7 +237,7 @@ def test_sets_that_never_meet_are_warned_of(saved):
     assert "['A', 'B']; ['C', 'D']" in warning
 
 
-@pytest.mark.parametrize("limit", ["ITEMS", "SET_SIZE", "ROWS", "COLUMNS"])
+@pytest.mark.parametrize("limit", ["ITEMS", "SET_SIZE", "ROWS", "SET_ROWS", "COLUMNS"])
 def test_a_limit_is_the_largest_size_accepted(saved, monkeypatch, limit):
     path = saved("user,item,rank\nu,x,1\nu,y,2\nu,z,3\n")
     monkeypatch.setattr(limits, limit, 3)

@@ -5,7 +5,8 @@ Each alone can be reached in 16 GB, as `benchmarks/limits.py` shows.
 
 from druthers.core.errors import InputError
 
-ROWS = 100_000_000  # of a table, and of set questions once their repeats are written out
+ROWS = 200_000_000  # of a table
+SET_ROWS = 100_000_000  # of sets, ratings and clicks, once their repeats are written out
 COLUMNS = 20_000
 ITEMS = 1_000_000
 SET_SIZE = 100_000  # items in one question, which is also one person's ratings
@@ -22,7 +23,7 @@ LEVELS = 100  # of one attribute
 PART_WORTHS = 300  # of a conjoint study: its levels, less one for each attribute
 FEATURE_CELLS = 250_000_000
 SMALLEST_GROUP = 5  # people, of whom a file that is made to be passed on may speak
-BYTES = 8 * 10**9  # once decompressed
+BYTES = 32 * 10**9  # once decompressed
 #: A small file that unpacks to a huge one is refused long before it reaches `BYTES`.
 EXPANSION = 200
 BYTES_AT_ANY_EXPANSION = 250 * 10**6
@@ -35,6 +36,10 @@ def check(found: int, limit: int, what: str, source: str, remedy: str) -> None:
 
 def check_rows(found: int, source: str, what: str = "rows") -> None:
     check(found, ROWS, what, source, "Use a part of the data.")
+
+
+def check_set_rows(found: int, source: str, what: str) -> None:
+    check(found, SET_ROWS, what, source, "Use a part of the data.")
 
 
 def check_columns(found: int, source: str) -> None:

@@ -43,7 +43,7 @@ def with_anonymous_apart(answers: Answers) -> tuple[Answers, list[str]]:
     pairs, sets, idle = answers.pairs, answers.sets, answers.idle_ratings
     in_pairs, in_sets = pairs.user == nobody, sets.user == nobody
     votes = int(pairs.count[in_pairs].sum(dtype=np.int64))
-    limits.check_rows(votes, "The answers", "rows with no user, with their repeats,")
+    limits.check_set_rows(votes, "The answers", "rows with no user, with their repeats,")
     nameless_pairs = pairs.take(np.flatnonzero(in_pairs).repeat(pairs.count[in_pairs]))
     nameless_sets = sets.take(in_sets & ~sets.are_ratings())
     people = votes + len(nameless_sets)

@@ -41,6 +41,8 @@ class Part:
 
 def index(parts: Sequence[Part], options: ReadOptions, notes: list[str]) -> Answers:
     """At most one part holds pairs, and it comes first. Weights are left as they were given."""
+    of_sets = sum(len(part.table) for part in parts if not part.layout.pairs)
+    limits.check_set_rows(of_sets, parts[0].table.source, "rows of sets or ratings")
     covariate_names = tuple(options.covariates)
     circumstances, situated = situations.indexed([p.table for p in parts], parts[0].circumstances)
     parts = [
@@ -267,7 +269,7 @@ def _sets(table: Table, user: Integers, item: Integers) -> Sets:
         sets = replace(sets, scale=numbers["scale"][is_first], rating=rating, times_rated=times)
     if not table.has("count"):
         return sets
-    limits.check_rows(int(numbers["count"].sum()), table.source, "rows, with their repeats,")
+    limits.check_set_rows(int(numbers["count"].sum()), table.source, "rows, with their repeats,")
     return sets.take(np.repeat(np.arange(len(sets)), numbers["count"][is_first].astype(np.int64)))
 
 

@@ -30,7 +30,7 @@ def table_of(
     """`user,item,rank`. People are numbered in the file's order; an unranked item has no rank."""
     sizes = [len(labels) if with_unranked else len(ballot.items) for ballot in ballots]
     total = sum(ballot.people * max(size, 1) for ballot, size in zip(ballots, sizes, strict=True))
-    limits.check_rows(total, source, "places in rankings")
+    limits.check_set_rows(total, source, "places in rankings")
     start = starts(np.array(sizes, np.int64))
     item, rank = np.empty(start[-1], np.int32), np.full(start[-1], np.nan, np.float32)
     for ballot, begin, end in zip(ballots, start[:-1], start[1:], strict=True):

@@ -144,7 +144,7 @@ def separator_of(column: Column) -> str | None:
 
 def unfolded(table: Table, row: Integers, question: Integers, item: Column) -> Table:
     """A row for each item shown. `question` tells apart those that share one of the `row`s."""
-    limits.check_rows(len(row), table.source, "items in all the questions")
+    limits.check_set_rows(len(row), table.source, "items in all the questions")
     codes, distinct = pd.factorize(row * (int(question.max(initial=0)) + 1) + question)
     asked = Column(codes, labels(pd.RangeIndex(len(distinct))))
     return table.take(row).with_columns(item=item, question=asked)

@@ -121,7 +121,9 @@ def _with_unranked(entries: Entries, known: Sequence[str], table: Table) -> Entr
     items, (item, _) = index_labels(entries.item, Column(np.arange(len(known)), labels(known)))
     rows, person = np.unique(entries.row, return_inverse=True)
     remedy = "If each person saw only the items that they ranked, use --unranked not-shown."
-    limits.check(len(rows) * len(items), limits.ROWS, "places in rankings", table.source, remedy)
+    limits.check(
+        len(rows) * len(items), limits.SET_ROWS, "places in rankings", table.source, remedy
+    )
     rank = np.full((len(rows), len(items)), np.nan)
     rank[person, item] = entries.value
     every = replace(entries.item, codes=np.tile(np.arange(len(items)), len(rows)), values=items)
