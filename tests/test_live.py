@@ -95,6 +95,24 @@ def test_anything_doubtful_is_left_to_the_readers(odd):
     assert read_live(plain | odd, known, ["two sides"], options, False) is None
 
 
+@pytest.mark.parametrize("rating", [True, False])
+def test_a_truth_value_is_no_rating(rating):
+    model = druthers.fit(simulated("ratings"), threads=1)
+    with pytest.raises(druthers.InputError, match="Give a number"):
+        model.update({"user": "u1", "item": "item1", "rating": rating})
+
+
+@pytest.mark.parametrize("method", ["hierarchical", "single-user"])
+def test_sides_that_have_no_effect_are_saved_whole(method, tmp_path):
+    rows = pd.DataFrame({"user": [*"uuvv"], "winner": [*"xyxz"], "loser": [*"yzzy"]})
+    turned = {"user": "u", "a": "y", "b": "x", "outcome": "b"}
+    model = druthers.fit(rows, method=method, threads=1).update(turned, refit=False)
+    model.save(tmp_path / "model")
+    pd.testing.assert_frame_equal(
+        druthers.load(tmp_path / "model").ranking("u"), model.ranking("u")
+    )
+
+
 def test_a_step_is_the_dense_gaussians():
     table, probed = RANDOM.normal(0, 0.25, (5, 7)), np.array([1, 3])
     pull = Pull(probed, np.array([0.7, -0.7]), np.array([[0.6, -0.6], [-0.6, 0.6]]))

@@ -132,7 +132,8 @@ def _text(cell: object) -> str:
 
 
 def _number(cell: Any) -> float:
-    _require(isinstance(cell, Real) and abs(float(cell)) < 1e15)
+    _require(isinstance(cell, int | float | np.integer) and not isinstance(cell, bool))
+    _require(abs(float(cell)) < 1e15)
     return float(cell)
 
 

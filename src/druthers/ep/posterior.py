@@ -257,7 +257,8 @@ class PersonalPosterior(Following):
         likelihood = self.likelihood
         if theirs.has_teams and self.shard.members is None:
             return None
-        part = engine_shard(theirs, likelihood.thresholds.size > 0, likelihood.side_bias)
+        # Sides keep rows apart even where they have no effect, as they will when a file is opened.
+        part = engine_shard(theirs, likelihood.thresholds.size > 0, likelihood.side_bias or None)
         if not likelihood.has_levels(part.rows.level):
             return None  # the first tie or chance, or a new grade
         if (self._of_items.dense.size or likelihood.logistic) and part.rows.latent_slot.size:
