@@ -168,3 +168,16 @@ def test_held_out_clicks_that_are_random_cannot_be_predicted():
 def test_a_column_that_may_be_a_verdict_is_not_taken_for_clicks(clicks):
     with pytest.raises(druthers.InputError, match="give only the columns user and item"):
         druthers.fit(clicks.assign(stars=3))
+
+
+def test_clicks_in_groups_are_updated(clicks):
+    model = druthers.fit(clicks[:80].assign(shop=[*"xy"] * 40), by="shop", threads=1)
+    later = model.update({"user": "stranger", "item": model.items[0], "shop": "x"}, threads=1)
+    assert later.groups["x"].ranking()["answers"].sum() == 41
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_start_keeps_a_first_click_that_says_nothing_yet():
+    model = druthers.start([*"xyz"]).update({"user": "u", "item": "x"}, threads=1)
+    model = model.update({"user": "v", "item": "y"}, threads=1)
+    assert {*model.explain.recommend("u")["item"]} == {"y", "z"}

@@ -38,6 +38,8 @@ def folded(record: Record, change: Change) -> Record | None:
 
 def followed(record: Record, change: Change, forced: bool = False) -> Record | None:
     """With the shared effects following. Unless `forced`, None if a refit is due."""
+    if record.is_start:
+        return None
     both = change.both
     before = change.old.per_user()
     count, share = before.sum(), _share_that_is_new(before, both)

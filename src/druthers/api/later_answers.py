@@ -46,7 +46,7 @@ def read_later(
     parts: dict[str, Reading]
     remembered = record.later(adds_levels=True)
     remembered = replace(
-        remembered, ballot_items=record.answers.items[_ballot_items(record)].tolist()
+        remembered, by=record.by, ballot_items=record.answers.items[_ballot_items(record)].tolist()
     )
     if record.is_start and METHODS[record.settings.method].takes_structure:
         remembered = replace(remembered, is_first=True)  # it may find the usual cluster
