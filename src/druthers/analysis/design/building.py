@@ -12,7 +12,6 @@ from druthers.core.arrays import Floats, Integers
 from druthers.core.progress import counting, steps
 
 _SWEEPS, _FEWEST_IMPROVEMENTS = 4, 10
-_MANY = 32  # versions in a batch, which then gets half the sweeps: the later ones gain little
 _NUMBERS_AT_ONCE = 2_000_000
 _LEANING = 0.45  # under a half, so that it only decides which way a count is rounded
 
@@ -32,7 +31,7 @@ def build(
         together, meetings, positions = map(np.subtract, even, leanings)
         targets = Targets(_symmetric(together), _symmetric(meetings), positions)
         sweeps = max(_SWEEPS, _FEWEST_IMPROVEMENTS // attributes)
-        for sweep in steps(range(sweeps if len(batch) < _MANY else sweeps // 2), "versions"):
+        for sweep in steps(range(sweeps), "versions"):
             for at in steps(range(attributes)):
                 improve(batch, at, space, targets, random)
             if sweep:
