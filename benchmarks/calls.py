@@ -38,7 +38,6 @@ from druthers import cli
 from druthers.api.explain import Explanation
 
 LONGEST = 60  # seconds, after which a call is stopped
-WORST = 12  # rows of the table
 ORDINARY = "ordinary"
 
 # Python, and after a bar the command, in which M is the model's file.
@@ -316,9 +315,8 @@ def summary(found):
         f"Memory grew over 12 times in {heavy.sum()}.\n"
     )
     worst = long[(slow | steep) & (long["interface"] == "python")].sort_values("fits")[::-1]
-    worst = worst.assign(call="`" + worst["call"].str.extract(r"(\w+)\(")[0] + "`").drop_duplicates(
-        "call"
-    )[:WORST]
+    names = worst["call"].str.replace(r"^\w+\.|\((?!all_users).*", "", regex=True)
+    worst = worst.assign(call="`" + names + "`").drop_duplicates("call")
     figures = worst[["seconds", "fits", "growth"]].map(lambda value: number(value, 1))
     rows = worst[["call", "study", "size"]].join(figures).to_numpy().tolist()
     print(table(["call", "study", "size", "CPU s", "fits", "times the ordinary"], rows, left=3))
