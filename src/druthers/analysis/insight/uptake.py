@@ -17,6 +17,7 @@ from scipy.linalg import lapack
 from druthers.core.answers import Answers
 from druthers.core.arrays import Floats, Integers, owners
 from druthers.core.linalg import squares
+from druthers.core.progress import steps
 
 _LARGEST_BLOCK, _MOST_WEIGHTS, _FACTORS = 4096, 2**27, 64
 _FLOOR = 0.01  # times an item's popularity, which orders what nothing else speaks for
@@ -64,7 +65,7 @@ class Uptake:
         order = np.argsort(-counts, kind="stable")
         across = np.zeros((loadings.shape[1], count * width), np.float32)
         across[:, :items] = _tapered(back, rank)[:, order]
-        for begin in range(0, items, width):
+        for begin in steps(range(0, items, width), "what goes with what"):
             block = order[begin : begin + width]
             size, own = len(block), loadings[block, :shared]
             gram = (by_item[block] @ by_item[block].T).toarray()
