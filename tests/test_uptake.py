@@ -181,3 +181,11 @@ def test_a_start_keeps_a_first_click_that_says_nothing_yet():
     model = druthers.start([*"xyz"]).update({"user": "u", "item": "x"}, threads=1)
     model = model.update({"user": "v", "item": "y"}, threads=1)
     assert {*model.explain.recommend("u")["item"]} == {"y", "z"}
+
+
+@pytest.mark.parametrize(("name", "columns"), [("userId", {}), ("Shopper", {"user": "Shopper"})])
+def test_candidates_name_their_people_as_the_answers_did(name, columns):
+    model = druthers.fit({name: [*"uvw"], "item": [*"xyz"]}, columns=columns, threads=1)
+    stock = {name: "u", "item": "y"}, {name: "v", "item": "z"}
+    lists = model.explain.recommend(all_users=True, candidates=stock)
+    assert lists[["user", "item"]].to_numpy().tolist() == [["u", "y"], ["v", "z"]]

@@ -1,6 +1,6 @@
 """What to offer one person, a visitor, or everyone."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from os import PathLike
@@ -23,8 +23,8 @@ from druthers.core.posterior import NEW_PERSON, Posterior
 from druthers.core.progress import steps
 from druthers.data import Source, labels
 from druthers.data.items import read_item_table
-from druthers.data.labels import find_items, label, place_of
-from druthers.data.layouts.common import USER
+from druthers.data.labels import find_items, heading, label, place_of
+from druthers.data.layouts.common import USER, squeezed
 from druthers.storage.record import Record
 
 ORDERS = ("choice", "liking")
@@ -66,7 +66,7 @@ def for_one(boards: Boards, kept: KeptUptake, user: object, request: Request) ->
     """Anyone unknown is a new person from the population."""
     answers, posterior = boards.record.answers, boards.overall.whole
     name = "" if user is None else label(user)
-    listed = _candidates(answers.items, request.candidates)
+    listed = _candidates(boards.record, request.candidates)
     offer = _narrowed(request.offer(boards, kept), listed, name)
     place = -1 if user is None else place_of(answers.users, name)
     if place < 0:
@@ -85,7 +85,7 @@ def for_one(boards: Boards, kept: KeptUptake, user: object, request: Request) ->
 
 def for_all(boards: Boards, kept: KeptUptake, request: Request) -> pd.DataFrame:
     answers = boards.record.answers
-    listed = _candidates(answers.items, request.candidates)
+    listed = _candidates(boards.record, request.candidates)
     rows = len(answers.users) * min(whole_number("n", request.n, 1), len(answers.items))
     limits.check(rows, limits.ROWS, "rows", "The recommendations", "Ask for fewer for each person.")
     return lists(boards.overall.whole, answers, request.offer(boards, kept), listed)
@@ -111,19 +111,21 @@ def lists(
     return pd.DataFrame({**named, "utility": best.utility, "rank": best.rank})
 
 
-def _candidates(known: pd.Index, given: Any) -> dict[str, Integers] | None:
+def _candidates(record: Record, given: Any) -> dict[str, Integers] | None:
     """The items that are for each user alone, and under "" those for anyone."""
     if given is None:
         return None
-    where = "Among the candidates, "
+    known, where = record.answers.items, "Among the candidates, "
     is_table = isinstance(given, str | PathLike | Mapping) or hasattr(given, "columns")
-    if not (is_table or (isinstance(given, list) and given and isinstance(given[0], Mapping))):
+    if not (is_table or (isinstance(given, Sequence) and given and isinstance(given[0], Mapping))):
         return {"": find_items(known, labels(given), where)}
     table = read_item_table(given)
     table = replace(table, roles={"item": table.position("item")})
     table.require_filled("item")
     found = pd.Series(find_items(known, table.column("item").texts(), where))
-    whose = next((name for name in USER if name in table.headings), None)
+    written = {squeezed(name): name for name in table.headings}
+    usual = map(squeezed, (heading(record.reading.columns.get("user", "user")), *USER))
+    whose = next((written[name] for name in usual if name in written), None)
     users = table.column(table.position(whose)).texts() if whose else [""] * len(found)
     return {str(name): own.to_numpy() for name, own in found.groupby(np.asarray(users))}
 

@@ -69,7 +69,7 @@ def recognise(headings: Collection[str], options: ReadOptions) -> list[Layout]:
         [layout for layout in group if layout.fits(present, options)]
         for group in (PAIRS, _SETS, _ALONE)
     )
-    return pairs[:1] + sets or alone[:1] or [clicks.LAYOUT] * clicks.is_all(present, options)
+    return pairs[:1] + sets or [clicks.LAYOUT] * clicks.is_all(present, options) or alone[:1]
 
 
 def is_header(headings: Collection[str], options: ReadOptions) -> bool:
