@@ -113,6 +113,12 @@ def test_sides_that_have_no_effect_are_saved_whole(method, tmp_path):
     )
 
 
+def test_anchors_are_refused_beside_teams():
+    model = druthers.fit(LAYOUTS["teams"][0].assign(user="u"), threads=1)
+    with pytest.raises(druthers.InputError, match="single items"):
+        model.update(LAYOUTS["anchored"][0])
+
+
 def test_a_step_is_the_dense_gaussians():
     table, probed = RANDOM.normal(0, 0.25, (5, 7)), np.array([1, 3])
     pull = Pull(probed, np.array([0.7, -0.7]), np.array([[0.6, -0.6], [-0.6, 0.6]]))

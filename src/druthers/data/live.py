@@ -310,7 +310,7 @@ class _Reader:
         if "team" in self.of:
             count = len({*teams})
             _require(1 < count == len({*zip(teams, levels, strict=True)}) < size)
-            _require(len(distinct) > 1 or count == 2)
+            _require((len(distinct) > 1 or count == 2) and "anchor" not in self.of)
             teams = [teams[row] for row in order]
             return replace(sets, teammate=np.array([*map(str.__eq__, teams, ["", *teams])]))
         _require(len(distinct) > 1)

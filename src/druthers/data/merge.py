@@ -58,6 +58,11 @@ def aligned(
 
     `answered` marks the `old` users who did, whose answers may be on other machines.
     """
+    if (old.has_teams and new.is_anchored) or (old.is_anchored and new.has_teams):
+        raise InputError(
+            "Anchoring answers are about single items, so a model cannot have both those and "
+            "teams. Fit the new answers apart."
+        )
     (users, user), (items, item) = _joined(old.users, new.users), _joined(old.items, new.items)
     known = _weighted(replace(old, users=users, items=items), answered, new, user)
     names = tuple(dict.fromkeys(old.covariate_names + new.covariate_names))
