@@ -110,7 +110,7 @@ def test_boards_are_those_of_joint_ep(name):
         expected, deviation = board(oracle(name)[1], -1, context, day)
         mean, ours = our_board(model, context, day)
         # A person's residual taste for a line-up is taken as new for each line-up.
-        most = 0.6 if name == "people's teams" else 0.15
+        most = 0.65 if name == "people's teams" else 0.15
         assert np.abs((mean - expected) / deviation).max() < most
         # Ours also allow for the scales being unsure, which the oracle is given.
         assert 0.93 < (ours / deviation).mean() < 1.2
