@@ -6,6 +6,7 @@ import numpy as np
 
 from druthers.core.answers import Answers
 from druthers.core.arrays import Integers
+from druthers.core.situations import columns_of
 from druthers.model import following
 from druthers.model.following import Change
 from druthers.storage.record import Record
@@ -44,9 +45,12 @@ def followed(record: Record, change: Change, forced: bool = False) -> Record | N
     before = change.old.per_user()
     count, share = before.sum(), _share_that_is_new(before, both)
     lag = record.lag + share
-    is_due = lag > _MOST_LAG or (lag > _LEAST_LAG and lag * count > _ANSWERS_A_REFIT)
+    comparisons = max(count, record.item_answers.sum() - count)
+    # Today's standings rest on the latest answers, so a few long races can change much.
+    told = comparisons if columns_of(both.circumstances, "time") else count
+    is_due = lag > _MOST_LAG or (lag > _LEAST_LAG and lag * told > _ANSWERS_A_REFIT)
     is_due = is_due or not record.fit.converged
-    is_small = max(count, record.item_answers.sum() - count) < _FEW_ANSWERS
+    is_small = comparisons < _FEW_ANSWERS
     if not forced and (is_due or is_small or share > _MOST_AT_ONCE):
         return None
     if not _is_alike(record, both) or _ends_solitude(record, change):
