@@ -44,6 +44,18 @@ def test_packed_paths_are_small_and_as_wide_as_whole_ones(monkeypatch, tmp_path)
     assert history["utility_sd"].to_numpy() == pytest.approx(wanted["utility_sd"], rel=0.1)
 
 
+def test_packed_paths_keep_what_an_update_taught_them(monkeypatch, tmp_path):
+    monkeypatch.setattr(packing, "FEWEST_NUMBERS", 0)
+    votes = arena(1500, 40, days=60, drift=0.5, memory=20).votes
+    model = druthers.fit(votes, time="date").update(votes.tail(1), repeats=True, refit=False)
+    model.save(tmp_path / "updated.druthers")
+    loaded = druthers.load(tmp_path / "updated.druthers")
+    pd.testing.assert_frame_equal(loaded.ranking(), model.ranking(), check_exact=True)
+    arrays = read_archive(tmp_path / "updated.druthers")[1]
+    (moved,) = (own for name, own in arrays.items() if name.endswith(".moved"))
+    assert len(set(model._posterior.standings.terms[-1].term.items[moved])) == 2
+
+
 def test_doubles_are_narrowed_only_if_nothing_is_lost(tmp_path):
     singles = np.random.default_rng(0).random(100_000, np.float32).astype(np.float64)
     written = {"singles": singles, "doubles": np.append(singles, 0.1)}

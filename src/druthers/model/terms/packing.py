@@ -7,7 +7,7 @@ Answers see only the sums, so given those the drift follows its prior, and is dr
 import numpy as np
 from pandas.util import hash_array
 
-from druthers.core.arrays import Floats, Integers
+from druthers.core.arrays import Flags, Floats, Integers
 from druthers.core.linalg import squares
 
 FEWEST_NUMBERS = 2_000_000  # a smaller table is kept as it is
@@ -38,6 +38,12 @@ def steps(sums: Floats, grain: Floats) -> Integers:
         own = np.diff(whole, prepend=0.0)
         found.append(own.astype(np.min_scalar_type(-1 - int(np.abs(own).max()))))
     return np.concatenate(found)
+
+
+def has_moved(sums: Floats, grain: Floats) -> Flags:
+    """(points,) off their grain. One answer moves a draw by less, so rounding would undo it."""
+    some = sums[:, :_AT_ONCE].T
+    return np.asarray(((np.rint(some / grain) * grain).astype(some.dtype) != some).any(axis=0))
 
 
 def fill(

@@ -175,20 +175,29 @@ class Paths(Term):
         if learned.table.size < packing.FEWEST_NUMBERS:
             return learned
         learned = learned._replace(grain=packing.grain(learned.table, self.items[::2], measured))
-        self._fill(learned, self.packed(learned)["steps"])
+        self._fill(learned, packing.steps(learned.table[::2, 1:], learned.grain[self.items[::2]]))
         return learned
 
     def packed(self, learned: Learned) -> dict[str, np.ndarray]:
         if not learned.grain.size:
             return learned._asdict()
-        steps = packing.steps(learned.table[::2, 1:], learned.grain[self.items[::2]])
-        return learned._asdict() | {"table": learned.table[:, :1], "steps": steps}
+        table, grain = learned.table, learned.grain[self.items[::2]]
+        moved = np.flatnonzero(packing.has_moved(table[::2, 1:], grain).repeat(2))
+        return learned._asdict() | {
+            "table": table[:, :1],
+            "steps": packing.steps(table[::2, 1:], grain),
+            "moved": moved,
+            "of_moved": table[moved],
+        }
 
     def unpacked(self, arrays: dict[str, np.ndarray]) -> Learned:
-        steps, learned = arrays.pop("steps", None), Learned(**arrays)
-        if steps is not None:
-            learned = learned._replace(table=np.pad(learned.table, ((0, 0), (0, len(steps)))))
-            self._fill(learned, steps)
+        if "steps" not in arrays:
+            return Learned(**arrays)
+        steps, moved, of_moved = map(arrays.pop, ("steps", "moved", "of_moved"))
+        learned = Learned(**arrays)
+        learned = learned._replace(table=np.pad(learned.table, ((0, 0), (0, len(steps)))))
+        self._fill(learned, steps)
+        learned.table[moved] = of_moved
         return learned
 
     def _fill(self, learned: Learned, steps: Integers) -> None:
