@@ -79,3 +79,13 @@ def test_uneven_weights_widen_the_intervals_as_fewer_people_would():
         for each in (answers.assign(weight=np.where(is_heavy, 1000.0, 1.0)), answers[is_heavy])
     )
     assert weighted == pytest.approx(quarter, rel=0.2)
+
+
+def test_a_few_people_who_agree_on_many_items_give_the_population_their_order():
+    random, items, count = np.random.default_rng(0), 3000, 14_000
+    worth, a = random.normal(size=items), np.arange(count) % items
+    b, user = (a + random.integers(1, items, count)) % items, random.integers(0, 5, count)
+    outcome = np.where(worth[a] - worth[b] + random.normal(size=count) > 0, "a", "b")
+    answers = pd.DataFrame({"user": user, "a": a, "b": b, "outcome": outcome})
+    model = druthers.fit(answers[:9000], threads=1)
+    assert model.evaluate(answers[9000:].assign(user="stranger")).log_loss < 0.56  # by chance, 0.69

@@ -8,7 +8,7 @@ from scipy.special import ndtr
 from druthers.core.arrays import NO_MATRIX, Floats
 
 #: The winner's noisy utility less the highest utility, in deviations of the noise. The trapezoid
-#: rule is exact to about 1e-6 on these, since the integrand is smooth and has Gaussian tails.
+#: rule is exact to about 1e-6 on these for ten items, and to 0.002 for a hundred.
 NODES = np.linspace(-4.75, 5.0, 16)
 _FINENESS, _FURTHEST = 256.0, 16.0  # of the tables: rows in a unit of utility, and units
 

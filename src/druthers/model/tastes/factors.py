@@ -39,7 +39,7 @@ from druthers.model.optimiser import (
     variance_direction,
 )
 from druthers.model.people import ShardState, Totals
-from druthers.model.tastes import Assessed, Means, Tastes
+from druthers.model.tastes import Assessed, Means, Revision, Tastes
 from druthers.model.tastes.first_factors import with_first_factors
 from druthers.model.tastes.user_features import TastePrior
 
@@ -47,6 +47,7 @@ from druthers.model.tastes.user_features import TastePrior
 _GUARD = 0.3
 _LEAST_RESIDUAL = 1e-5
 _MOST_KINDS = 32
+_COMMON_SHARE = 0.8  # of a factor's mean square, past which people do not differ in it
 _FEW_ITEMS, _MANY_ITEMS = 128, 5000  # with embeddings
 # The sites of many sets or ratings keep up with the passes, at about one sweep each. Those of
 # pairs with little noise do not, and a small fit would stop before they had.
@@ -103,6 +104,7 @@ class FactorSpread:
 class Factors(Tastes):
     def __init__(self, summary: DataSummary, items: Items, user_features: Floats) -> None:
         self.summary, self.constants = summary, (constants := items.constants)
+        self._items = items
         # Each column of the basis slows every person's solve, so only the leading ones are kept.
         is_few = items.size <= _FEW_ITEMS
         most = constants.components_of_few_items if is_few else constants.taste_components
@@ -318,6 +320,20 @@ class Factors(Tastes):
         )
         return np.asarray(scale * step[:, 0])
 
+    def revised(self, last: Pass, backend: Backend) -> Revision | None:
+        """A new climb from V = 0, where it stays, if V has taken the place of μ.
+
+        With a few people and a few answers for each of many items, V can fit the answers by heart.
+        Everyone then has the same far-fetched taste, and μ is left flat or even reversed.
+        """
+        mean, square = backend.sum(_moments) / self.summary.weight.sum()
+        is_common = mean**2 > np.maximum(1.0, _COMMON_SHARE * square)
+        people = last.point.spread.population
+        common = people.loadings[:, : self.factors] @ (mean * is_common)
+        if common.var() <= (1.0 - _COMMON_SHARE) * people.mean.var():
+            return None
+        return Revision(self._items, self, {"shared": np.zeros_like(people.mean)})
+
     def more_root(self, last: Pass, precision: Callable[[Floats], Floats] | None) -> Floats:
         """Scores rest on μ over the spread between people, whose log has a variance of about
         1 / (2 Σ tr (GΣ)²). That is put on μ's length."""
@@ -372,7 +388,12 @@ class Factors(Tastes):
         return Population(people.mean, root, loadings, residual, NO_MATRIX, centres, shares)
 
 
+def _moments(state: ShardState) -> Floats:
+    """(2, factors): sums over people of each factor, and of its square."""
+    weight, tastes = state.shard.rows.weight * state.has_answered(), state.tastes.mean
+    return np.array([weight @ tastes, weight @ np.square(tastes)])
+
+
 def _habits(state: ShardState, taste: float) -> Floats:
     """Sums over people: of their firmness, and then of the square of each factor."""
-    squared = state.shard.rows.weight * state.has_answered() @ np.square(state.tastes.mean)
-    return np.append(state.styles.firmness(taste), squared)
+    return np.append(state.styles.firmness(taste), _moments(state)[1])
