@@ -287,6 +287,10 @@ class Sets:
     def are_clicks(self) -> Flags:
         return self.scale == CLICKS if self.scale.size else np.zeros(len(self), np.bool_)
 
+    def met(self, values: Integers) -> Integers:
+        """Of one value for each of `item`, those not passed over. Without clicks, no copy."""
+        return values[~self.passed_over()] if self.are_clicks().any() else values
+
     def passed_over(self) -> Flags:
         """Which of `item` are there only to stand below someone's clicks."""
         return np.asarray(self.are_clicks().repeat(np.diff(self.start)) & (self.group > 0))
@@ -412,7 +416,7 @@ class Answers:
         """How many answers each item was part of."""
         pairs, sets, size = self.pairs, self.sets, len(self.items)
         shown = tally(pairs.a, pairs.count, size) + tally(pairs.b, pairs.count, size)
-        return shown + np.bincount(sets.item[~sets.passed_over()], minlength=size)
+        return shown + np.bincount(sets.met(sets.item), minlength=size)
 
     def set_sizes(self) -> Integers:
         """For each number of items, how often one was picked as the best from so many."""

@@ -58,9 +58,9 @@ def tally(index: Integers, counts: Integers, size: int) -> Integers:
     return total.astype(np.int64)
 
 
-def blocks(count: int, width: int) -> list[slice]:
+def blocks(count: int, width: int, numbers: int = _BLOCK) -> list[slice]:
     """Runs of `count` lines of this `width`, of which working copies are small."""
-    step = max(1, _BLOCK // max(width, 1))
+    step = max(1, numbers // max(width, 1))
     return [slice(begin, begin + step) for begin in range(0, count, step)]
 
 

@@ -19,7 +19,7 @@ def without_known_clicks(held_out: Sets, known: Answers) -> Sets:
 
     if not held_out.are_clicks().any():
         return held_out
-    is_known = np.isin(cells(held_out), cells(known.sets)[~known.sets.passed_over()])
+    is_known = np.isin(cells(held_out), known.sets.met(cells(known.sets)))
     kept = held_out.keeping(~(is_known & held_out.passed_over()))
     return kept.take(kept.says_something())
 
@@ -61,7 +61,7 @@ def _are_chosen(answers: Answers) -> Flags:
     """Any other item may not have been on offer."""
     is_chosen = np.zeros(len(answers.items), np.bool_)
     for own in (answers.sets, answers.idle_ratings):
-        is_chosen[own.item[~own.passed_over()]] = True
+        is_chosen[own.met(own.item)] = True
     return is_chosen
 
 

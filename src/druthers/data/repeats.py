@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from druthers.core.answers import Answers
 from druthers.core.arrays import Floats, Integers
 from druthers.core.errors import InputError
+from druthers.core.situations import columns_of
 from druthers.data.anonymous import is_anonymous
 
 Hashes = NDArray[np.uint64]
@@ -60,7 +61,7 @@ def may_be_copy(old: Answers, new: Answers, user: int) -> bool:
     """Of one new question: whether `copies` could find it among the old ones. This is quick."""
     if re.fullmatch(_INTERVIEW, new.users[user]):
         return True
-    is_dated = any(each.role == "time" for each in old.circumstances)
+    is_dated = bool(columns_of(old.circumstances, "time"))
     if len(new.sets.item) <= (_FEWEST_APART if is_dated else _FEWEST):
         return False
     sets, items = old.sets, np.square(new.sets.item, dtype=np.int64).sum()
@@ -76,7 +77,7 @@ def copies(old: Answers, new: Answers, numbered: bool = False) -> int:
     Both have the same labels. If `numbered`, the new people's labels do not say who they are.
     """
     answered = np.flatnonzero(new.per_user())
-    is_dated = any(each.role == "time" for each in old.circumstances)
+    is_dated = bool(columns_of(old.circumstances, "time"))
     fewest = _FEWEST_APART if is_dated or len(answered) >= _FEWEST_APART else _FEWEST
     are_interviews = new.users[answered].astype(str).str.fullmatch(_INTERVIEW).all()
     if len(new) + len(new.sets.item) - 2 * len(new.sets) < (1 if are_interviews else fewest):

@@ -7,7 +7,6 @@ through the population's mean. To first order, the weighted average of pseudo-va
 unbiased for any group, and they are independent, so the usual errors of a survey apply.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -19,7 +18,7 @@ from druthers.analysis.insight.crowd import Estimate
 from druthers.analysis.insight.offers import new_people
 from druthers.analysis.insight.respondents import Respondents, prior_of
 from druthers.analysis.insight.tastes import Tastes
-from druthers.core.arrays import Floats, Integers, Singles
+from druthers.core.arrays import Floats, Integers, Singles, blocks
 from druthers.core.linalg import squares
 from druthers.core.posterior import Posterior
 from druthers.ep import Prior
@@ -82,7 +81,7 @@ def _slopes(utilities: Singles, figures: np.ndarray, share: Floats) -> Floats:
     """(items, figures): how the figures follow the utilities, among each person's own draws."""
     items = utilities.shape[2]
     gram, cross = np.zeros((items, items)), np.zeros((items, figures.shape[2]))
-    for run in _runs(len(share), utilities[0].size):
+    for run in blocks(len(share), utilities[0].size, _AT_ONCE):
         apart = utilities[run] - utilities[run].mean(axis=1, keepdims=True)
         root = np.sqrt(share[run, None, None]).astype(np.float32)
         weighted = np.multiply(apart, root, out=apart).reshape(-1, items)
@@ -92,11 +91,6 @@ def _slopes(utilities: Singles, figures: np.ndarray, share: Floats) -> Floats:
         )
     ridge = 1e-4 * np.trace(gram) / items + 1e-30  # centred utilities lack one direction
     return np.asarray(np.linalg.solve(gram + ridge * np.eye(items), cross), np.float64)
-
-
-def _runs(count: int, width: int) -> Iterator[slice]:
-    step = max(_AT_ONCE // width, 1)
-    return (slice(begin, begin + step) for begin in range(0, count, step))
 
 
 @dataclass(frozen=True)
@@ -142,7 +136,7 @@ class Sample:
         utilities = np.empty((people, count, items - anchored), np.float32)
         slope, information = np.zeros((people, items)), np.zeros((items, items))
         most = int(np.diff(respondents.shard.rows.slot_start).max())
-        for run in _runs(people, count * items + most**2):
+        for run in blocks(people, count * items + most**2, _AT_ONCE):
             own = respondents.take(np.arange(people)[run])
             summary = own.posteriors(tastes, with_blocks=True).summary
             seen, on_seen, curvature, is_real = side_by_side(own.shard, summary)
@@ -219,7 +213,7 @@ class Sample:
         share = (self.weight / self.weight.sum() / count).astype(np.float32)[:, None, None]
         a, b = np.triu_indices(len(revealed))
         moved = np.zeros((len(a), figures.shape[2]))
-        for run in _runs(len(means), 8 * count * len(a)):
+        for run in blocks(len(means), 8 * count * len(a), _AT_ONCE):
             own, axes = figures[run].astype(np.float32), draws.reshape(len(means), count, -1)[run]
             own = share[run] * (own - own.mean(axis=1, keepdims=True))
             axes = axes.reshape(-1, len(revealed)).T.copy()
@@ -227,7 +221,10 @@ class Sample:
         information = revealed[a] * revealed[b] + 1.0 / effective(self.weight)
         moved *= (np.where(a == b, 0.5, 1.0) / information)[:, None]
         return np.vstack(
-            [(means[run, a] * means[run, b]) @ moved for run in _runs(len(means), len(a))]
+            [
+                (means[run, a] * means[run, b]) @ moved
+                for run in blocks(len(means), len(a), _AT_ONCE)
+            ]
         )
 
 

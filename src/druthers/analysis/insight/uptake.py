@@ -33,9 +33,8 @@ def met_by(answers: Answers) -> Any:
     """Ratings count even if they put no item above another."""
     pairs, users, items = answers.pairs, [answers.pairs.user] * 2, []
     for sets in filter(len, (answers.sets, answers.idle_ratings)):
-        is_met = ~sets.passed_over()
-        users.append(sets.user.repeat(np.diff(sets.start))[is_met])
-        items.append(sets.item[is_met])
+        users.append(sets.met(sets.user.repeat(np.diff(sets.start))))
+        items.append(sets.met(sets.item))
     cells = np.concatenate(users), np.concatenate([pairs.a, pairs.b, *items])
     shape = len(answers.users), len(answers.items)
     met = sparse.csr_array((np.ones(len(cells[0]), np.float32), cells), shape)
