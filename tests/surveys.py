@@ -26,6 +26,23 @@ question = "How old?"
 options = ["child", "young", "old"]
 screen_out = "child"
 """
+YEARS = """
+[[background]]
+name = "years"
+question = "How many years?"
+kind = "number"
+min = 0
+max = 120
+screen_out = { max = 17 }
+"""
+PETS = """
+[[background]]
+name = "pets"
+question = "Which pets?"
+kind = "several"
+options = ["dog", "<b>cat</b>", "wolf"]
+screen_out = "wolf"
+"""
 
 
 def by_label(question):
@@ -34,12 +51,19 @@ def by_label(question):
     order = sorted(range(len(shown)), key=shown.__getitem__, reverse=True)
     if question.get("none"):
         return {"chosen": next((at for at in order if "$3" not in shown[at]), "none")}
+    important = [at for at, own in enumerate(shown) if own in ("i4", "i5")]
+    verdict = {0: "none", len(shown): "all"}.get(len(important), "some")
     return {
         "pairs": {"outcome": "a" if order[0] == 0 else "b"},
         "best-worst": {"best": order[0], "worst": order[-1]},
         "choice": {"chosen": order[0]},
         "ranking": {"order": order},
-    }[question["step"]]
+        "anchor": {"important": important},
+    }[question["step"]] | ({"anchor": verdict} if question.get("anchor") else {})
+
+
+def fits(page):
+    return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 
 class Site:
@@ -88,10 +112,15 @@ class Site:
                 path, body = "background", {"name": step["name"], "option": age}
             elif step["answered"] == until:
                 break
+            elif step["step"] == "anchor":
+                path, body = "anchor", by_label(step)
             else:
                 path, body = "answers", {"question": step["id"], **by_label(step)}
             self.http.post(f"{person}/{path}", json=body).raise_for_status()
         return step
+
+    def post(self, person, path, **body):
+        return self.http.post(f"{person}/{path}", json=body).status_code
 
     def as_owner(self, path, **body):
         method = "POST" if body else "GET"

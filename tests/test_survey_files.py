@@ -11,7 +11,7 @@ from hashlib import sha256
 from pathlib import Path
 
 import pytest
-from surveys import AGE, ATTRIBUTES, SIX, Site
+from surveys import AGE, ATTRIBUTES, PETS, SIX, YEARS, Site
 
 import druthers
 from druthers.survey.refitting import Plan
@@ -62,6 +62,15 @@ def test_the_manuals_studies_are_read_and_remembered(tmp_path):
         (SIX + AGE.replace('= "child"', '= "chlid"'), "not one of the options"),
         (f'{SIX}{AGE}[[quota]]\nlimit = 5\nwhen = {{ age = "older" }}', "not one of the options"),
         (f'{SIX}{AGE}[[quota]]\nlimit = 5\nwhen = {{ sex = "f" }}', "'sex'.*not known"),
+        (f'anchor = "dual"\n{SIX}', "needs items, and the kind"),
+        (f'kind = "choice"\nanchor = "direkt"\n{SIX}', "'direct'"),
+        (f"{SIX}{AGE}min = 1", 'does not go with kind = "one"'),
+        (SIX + YEARS.replace("max = 120", ""), "'max'.*missing"),
+        (SIX + YEARS.replace("{ max = 17 }", '"17"'), "must be a range"),
+        (SIX + YEARS.replace("{ max = 17 }", "{ min = 9, max = 7 }"), "above max"),
+        (SIX + YEARS.replace("max = 17", "max = 120"), "nobody could take part"),
+        (SIX + PETS + AGE.replace('"age"', '"Pets: dog"'), "again"),
+        (SIX + PETS.replace('"dog"', ", ".join(f'"{n:0150}x"' for n in range(30))), "bytes"),
         (f"{SIX}[quota]\nlimit = 5", "two brackets"),
         (f'{SIX}[panel]\ncomplete = "https://panel.example/{{id}}"', "'id'.*missing"),
         (f'{SIX}[panel]\nid = "p"\ncomplete = "https://{{id}}.example/"', "must be an address"),
@@ -98,6 +107,8 @@ STUDY = f'kind = "choice"\nquestions = 2\n{SIX}{AGE}'
     ("old", "new", "message"),
     [
         ('"choice"', '"ranking"', "kind was choice"),
+        ("questions", 'anchor = "dual"\nquestions', "anchor was not set"),
+        ("options =", 'kind = "several"\noptions =', "kind of 'age' was one"),
         ("questions", "alternatives", "alternatives was 3"),
         ('"i5"', '"j5"', "lost 'i5'.*gained 'j5'"),
         ('"age"', '"years"', "background has lost 'age'"),

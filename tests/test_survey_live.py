@@ -80,6 +80,7 @@ def test_a_whole_survey_in_a_browser(page, serve, tmp_path):
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
         outcome = "tie" if {a, b} == set(labels[1:3]) else "ab"[labels.index(a) > labels.index(b)]
         if number % 2:
+            page.locator("#tie").hover()  # which waits until the page takes input
             page.keyboard.press({"a": "ArrowLeft", "b": "ArrowRight", "tie": "ArrowDown"}[outcome])
         else:
             name = {"a": a, "b": b, "tie": "t decide"}[outcome]
@@ -93,7 +94,7 @@ def test_a_whole_survey_in_a_browser(page, serve, tmp_path):
     assert exported[["a", "b", "outcome"]].to_numpy().tolist() == given
 
     page.goto(f"{server.url}owner#wrong")
-    expect(page.get_by_role("alert")).to_contain_text("not the secret")
+    expect(page.get_by_role("alert").first).to_contain_text("not the secret")
     expect(page.locator("#results")).to_be_hidden()
     page.goto(server.owner_url)
     expect(page.locator("#state")).to_contain_text("rests on 6 answers", timeout=PATIENCE)

@@ -4,7 +4,7 @@ import sqlite3
 
 import pandas as pd
 import pytest
-from surveys import AGE, ATTRIBUTES, SIX, by_label
+from surveys import AGE, ATTRIBUTES, SIX, by_label, fits
 
 import druthers
 
@@ -29,10 +29,6 @@ SMALLEST_TARGET = """Math.min(...[...document.querySelectorAll("#controls :is(bu
 def phone(page):
     page.set_viewport_size({"width": 320, "height": 568})
     return page
-
-
-def fits(page):
-    return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 
 def open_step(site, name):
@@ -96,14 +92,14 @@ def test_each_kind_by_touch_and_by_keyboard_across_a_reload(phone, field, kind):
             expect(offered.nth(at)).to_have_accessible_name(name)
         assert fits(phone) and phone.evaluate(SMALLEST_TARGET) >= 44
         assert phone.locator("main b, main i").count() == 0
-        if number == 2:
+        if number == 2:  # after a reload, which is no double tap
             for key in keys_for(step):
                 phone.keyboard.press(key)
         elif kind == "pairs":
             offered.nth(places[0]).click()
         else:
             phone.get_by_role("button", name="Next").click()
-            expect(phone.get_by_role("alert").first).to_contain_text("Please")
+            expect(phone.get_by_role("alert").filter(has_text="Please")).to_be_visible()
             for place in places:
                 offered.nth(place).click()
             phone.get_by_role("button", name="Next").click()
@@ -143,7 +139,7 @@ def test_a_panel_interview_in_arabic_from_the_link_to_the_redirect(phone, field,
     with monkeypatch.context() as broken:  # the page keeps the answer until it is stored
         broken.setattr(site.survey.store, "end", full_disk)
         phone.keyboard.press("ArrowRight")
-        expect(phone.get_by_role("alert")).to_have_text("</script>انتظر")
+        expect(phone.locator("#problem[role=alert]")).to_have_text("</script>انتظر")
     expect(phone).to_have_url("http://127.0.0.1/panel?pid=q%2BZ%3D")
     (row,) = druthers.export(site.plan.db).to_dict("records")
     assert (row["panel_id"], row["user:age"], row["outcome"]) == ("q+Z=", "old", "a")
@@ -157,7 +153,10 @@ def test_the_owner_watches_closes_and_deletes(phone, field):
         site.interview(site.join(id=name), age)
     site.refit()
     phone.on("dialog", lambda dialog: dialog.accept())
-    phone.goto(f"{site.url}owner#sesame")
+    phone.goto(f"{site.url}owner/")
+    phone.get_by_label("secret").fill(f"{site.url}owner#sesame")
+    phone.keyboard.press("Enter")
+    expect(phone.get_by_role("rowheader", name="price: $2")).to_be_visible()
     expect(phone.get_by_role("definition")).to_have_text(["2", "0", "0", "1", "1", "0"])
     expect(phone.get_by_role("row", name="age: old")).to_contain_text("2 of 2: full")
     expect(phone.get_by_role("rowheader", name="<i>Terms</i>: <b>none</b>")).to_be_visible()
@@ -169,6 +168,18 @@ def test_the_owner_watches_closes_and_deletes(phone, field):
     with phone.expect_download() as download:
         phone.get_by_role("button", name="Download interviews").click()
     assert pd.read_csv(download.value.path())["panel_id"].tolist() == ["p1", "p3", "p4"]
+    phone.route(
+        "**/api/owner/{closed,answers.csv}*",
+        lambda route: route.fulfill(status=503, json={"detail": "Full."}),
+        times=2,
+    )
+    for name, told in {
+        "Download answers": "Nothing was downloaded.",
+        "Close the": "was not closed.",
+    }.items():
+        with phone.expect_response("**/summary"):  # which must not wipe it out
+            phone.get_by_role("button", name=name).click()
+        expect(phone.get_by_role("alert").filter(has_text=f"{told} Full.")).to_be_visible()
     phone.get_by_role("button", name="Close the survey").click()
     expect(phone.get_by_role("status").first).to_have_text("The survey is closed.")
     phone.goto(f"{site.url}?pid=late")

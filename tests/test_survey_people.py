@@ -29,10 +29,6 @@ STUDY = f"questions = 2\n{SIX}{AGE}{PANEL}"
 CONSENT = 'consent = "May we?"\n'
 
 
-def post(site, person, path, **body):
-    return site.http.post(f"{person}/{path}", json=body).status_code
-
-
 def stored(site):
     """Through another process, since closing a handle on a file drops this one's locks."""
     files = site.plan.db.parent.glob("survey.db*")
@@ -47,8 +43,8 @@ def test_a_new_consent_is_recorded_only_for_those_who_saw_it(field, before):
     site.question(reading := site.join(id="reading"))
     earlier = site.interviews().get("consented_at", {"finished": ""})["finished"]
     site = field(CONSENT + STUDY)
-    assert post(site, midway, "answers", question=waiting["id"], **by_label(waiting)) == 409
-    assert post(site, reading, "begin", agree=True) == 409  # to the page that they had open
+    assert site.post(midway, "answers", question=waiting["id"], **by_label(waiting)) == 409
+    assert site.post(reading, "begin", agree=True) == 409  # to the page that they had open
     assert [site.question(person)["consent"] for person in (midway, reading)] == ["May we?"] * 2
     assert site.interview(midway)["status"] == "complete"
     finished, agreed, unasked = site.interviews()["consented_at"]
@@ -67,7 +63,7 @@ def test_nothing_is_kept_of_someone_who_declines(field, tmp_path, invited):
         site.interview(site.join(id="willing"))
         for name, person in {"was-midway": midway, "unwilling": site.join(id="unwilling")}.items():
             assert "unwilling" not in site.interviews().index
-            assert post(site, person, "begin", agree=False) == 200
+            assert site.post(person, "begin", agree=False) == 200
             assert site.question(person)["redirect"].endswith(f"screened_out?pid={name}")
         everything = stored(site) + site.as_owner("invitations.csv").content
         assert b"unwilling" not in everything and b"was-midway" not in everything

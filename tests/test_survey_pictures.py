@@ -96,7 +96,18 @@ def test_a_drawings_photograph_is_cleaned_and_its_font_kept_whatever_their_label
     assert style.text == font_address
 
 
-@pytest.mark.parametrize("content", [b"BM:\0", b"\0\0\0\x14ftypheic\0\0\0\0mif1", b""])
+UNSHOWABLE = {
+    "bitmap": b"BM:\0",
+    "heic": b"\0\0\0\x14ftypheic\0\0\0\0mif1",
+    "empty": b"",
+    "a web page": b"<html><body>Not found</body></html>",
+    "no namespace": b"<svg/>",
+    "changed byte": (png := photograph("PNG"))[:-20] + bytes([png[-20] ^ 1]) + png[-19:],
+    **{f"cut {kind}": photograph(kind)[:-400] for kind in ("JPEG", "PNG", "GIF", "WEBP", "AVIF")},
+}
+
+
+@pytest.mark.parametrize("content", UNSHOWABLE.values(), ids=UNSHOWABLE)
 def test_a_picture_that_cannot_be_shown_is_refused_before_anyone_is_asked(tmp_path, content):
     (tmp_path / "photo.jpg").write_bytes(content)
     (tmp_path / "items.csv").write_text("item,picture\nx,photo.jpg\ny,\n")
@@ -111,4 +122,4 @@ def test_the_server_sends_no_picture_that_it_has_not_cleaned(field, tmp_path, ca
     http = field('items = "items.csv"').http
     photo = http.get("/pictures/0")
     assert photo.headers["content-type"] == "image/jpeg" and SECRET not in photo.content
-    assert http.get("/pictures/1").status_code == 404 and "scan.png' is not shown" in caplog.text
+    assert http.get("/pictures/1").status_code == 404 and "scan.png cannot be shown" in caplog.text

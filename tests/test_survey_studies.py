@@ -81,7 +81,8 @@ def test_a_conjoint_study_goes_from_the_link_to_a_fit(field):
     worths = model.explain.part_worths().set_index("level")["part_worth"]
     assert worths["b2"] > worths["b1"] > worths["b0"] and worths["3"] < worths["2"]
     shown = pd.DataFrame(live["part_worths"]).set_index("level")["part_worth"]
-    assert np.corrcoef(shown[worths.index], worths)[0, 1] > 0.95
+    written = ["b0", "b1", "b2", "$1", "$2", "$3", "None of these"]
+    assert np.corrcoef(shown[written], worths[["b0", "b1", "b2", *"123", "none"]])[0, 1] > 0.95
     by_id = druthers.fit(druthers.export(site.plan.db), columns={"user": "panel_id"}, threads=1)
     assert sorted(by_id.users) == [f"p{number}" for number in range(6)]
     pd.testing.assert_frame_equal(
@@ -139,9 +140,10 @@ def test_levels_keep_their_meaning_from_the_study_file_to_the_fit(field, tmp_pat
         site.interview(site.join())
     (tmp_path / "answers.csv").write_bytes(site.as_owner("answers.csv").content)
     fitted = druthers.fit(tmp_path / "answers.csv", threads=1).explain.part_worths()
-    for table in (fitted, pd.DataFrame(site.refit()["part_worths"])):
+    live = pd.DataFrame(site.refit()["part_worths"])
+    for table, prices in (fitted, ["500", "1000", "1500"]), (live, ["500 €", "1.000 €", "1.500 €"]):
         worths = table.set_index("level")["part_worth"]
-        assert set(worths.index) == {"N/A", "Basic", "Full", "500", "1000", "1500"}
+        assert set(worths.index) == {"N/A", "Basic", "Full", *prices}
         assert worths["N/A"] > worths["Full"] > worths["Basic"]
 
 
@@ -227,10 +229,7 @@ def test_a_reply_of_the_wrong_shape_stores_nothing(field, kind, replies):
 def test_nothing_is_asked_before_consent_or_after_a_screen_out(field):
     site = field(f'consent = "May we?"\n{SIX}{AGE}{PANEL}')
     unwilling, child = site.join(id="unwilling"), site.join(id="child")
-
-    def post(person, path, **body):
-        return site.http.post(f"{person}/{path}", json=body).status_code
-
+    post = site.post
     assert post(unwilling, "background", name="age", option="old") == 409
     assert [post(unwilling, "begin", agree=said) for said in (False, False, True)] == [
         200,
@@ -341,6 +340,19 @@ def test_speeders_and_drop_outs_are_told_by_the_clock(field, tmp_path, capsys):
     site = field(f"questions = 3\nspeeder_seconds = 5\nuse_unfinished = true\n{SIX}{PANEL}")
     assert site.interviews()["speeder"].sum() == 2
     assert "16 answers, 6 people" in str(druthers.fit(druthers.export(site.plan.db), threads=1))
+
+
+def test_lowering_the_questions_completes_those_who_have_enough_within_the_quota(field):
+    site = field(f"questions = 4\n{SIX}{PANEL}")
+    for name, answers in {"a": 2, "short": 1, "b": 3, "late": 2}.items():
+        site.interview(site.join(id=name), until=answers)
+    site = field(f"questions = 2\n{SIX}[[quota]]\nlimit = 2\n{PANEL}")
+    statuses = site.interviews()["interview_status"].tolist()
+    assert statuses == ["complete", "unfinished", "complete", "quota_full"]
+    change(
+        site, "UPDATE respondents SET started_at = '2020-01-01', ended_at = '2020-01-01 00:0' || id"
+    )
+    assert site.summary()["median_seconds"] == pytest.approx(120, abs=0.01)  # of 60 and 180
 
 
 def test_a_closed_survey_takes_nothing_until_it_is_opened(field):

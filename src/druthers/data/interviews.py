@@ -17,6 +17,8 @@ from druthers.data.table import Table
 
 #: Opens the heading of a background question, whose answers are user features.
 BACKGROUND = "user:"
+#: Ends the heading of one that asked for a number. Options are categories, even "1" and "2".
+AS_NUMBER = " (number)"
 _STATUS = "interview_status"
 _COLUMNS = (
     *(_STATUS, "panel_id", "interview_answers", "interview_started_at", "interview_ended_at"),
@@ -75,7 +77,7 @@ def _interviews(table: Table) -> str:
 def background(
     table: Table, users: Collection[str], options: ReadOptions = DEFAULTS
 ) -> Features | None:
-    """These people's background answers, as categories."""
+    """These people's background answers."""
     places = [at for at, name in enumerate(table.headings) if name.startswith(BACKGROUND)]
     if not (places and _is_export(table)):
         return None
@@ -85,8 +87,10 @@ def background(
     if not first.any():
         return None
     people = table.take(first)
+    names = {table.names[at].strip()[len(BACKGROUND) :]: at for at in places}
     answers = {
-        table.names[at].strip()[len(BACKGROUND) :]: people.column(at).texts() for at in places
+        name.removesuffix(AS_NUMBER): people.column(at).texts() for name, at in names.items()
     }
-    features = read_features(pd.DataFrame({"user": user[first], **answers}), "user", list(answers))
+    categories = [name for name in names if not name.endswith(AS_NUMBER)]
+    features = read_features(pd.DataFrame({"user": user[first], **answers}), "user", categories)
     return features if features.names else None

@@ -20,7 +20,7 @@ from dataclasses import replace
 from threadpoolctl import threadpool_limits
 
 from druthers.survey.refitting import Knowledge, Plan, Refitter, at_start
-from druthers.survey.store import usable
+from druthers.survey.store import Usable, usable
 
 #: What is now known; or a problem, in words; or None, when a refit begins.
 News = Knowledge | str | None
@@ -104,8 +104,7 @@ class Background:
             known = self.knowledge
             if message.erased < self.erased:
                 self.knowledge = known or self._blank()
-            # A restarted process begins with nothing.
-            elif known is None or message.answers or message.erased > known.erased:
+            elif known is None or message.is_refit:  # a restarted process begins with nothing
                 self.knowledge, self.problem = message, None
 
     def _report(self, problem: str) -> None:
@@ -118,14 +117,13 @@ def news(plan: Plan) -> Iterator[News]:
     """Without end: what is known at the start, then a refit whenever the answers change."""
     plan.warm_up()
     yield at_start(plan)
-    refitter, fitted = Refitter(plan), (0, 0)
+    refitter, fitted = Refitter(plan), Usable()
     while True:
         began, rest = time.monotonic(), _LEAST_REST
         try:
-            if usable(plan.db, plan.study) != fitted:
+            if (stored := usable(plan.db, plan.study)) != fitted:
                 yield None
-                knowledge = refitter.refit_stored()
-                fitted = knowledge.erased, knowledge.answers
+                knowledge, fitted = refitter.refit_stored(), stored
                 yield knowledge
         except Exception as error:  # whatever it was, more answers may mend it
             rest = _REST_AFTER_FAILURE

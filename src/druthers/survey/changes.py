@@ -11,6 +11,7 @@ from druthers.core.errors import InputError
 from druthers.core.wording import quoted, some
 from druthers.data.labels import spelling_keys
 from druthers.survey.items import Items
+from druthers.survey.screening import meets, picked
 from druthers.survey.store import Invitations, Store
 from druthers.survey.study import Study
 
@@ -55,8 +56,8 @@ def adopt(store: Store, path: Path, study: Study, invitations: Invitations, rewo
         store.invite(invitations)
         if old.is_plain:  # whose interviews may have no status yet
             asked = min(old.questions, study.questions, comb(len(study.places), 2))
-            for respondent in store.unfinished_with(max(asked, 1)):
-                store.end(respondent, "complete")
+            for person in store.unfinished_with(max(asked, 1)):
+                store.end(person.id, "complete")
     return study
 
 
@@ -65,6 +66,10 @@ def _reworded(old: Study, new: Study) -> Iterator[str]:
     wordings = [
         (before[each.name], each.question) for each in new.background if each.name in before
     ]
+    if new.anchor:
+        wordings.append(
+            (old.all_words[f"anchor_{new.anchor}"], new.all_words[f"anchor_{new.anchor}"])
+        )
     for was, now in [(old.prompt, new.prompt), *wordings]:
         if spelling_keys(pd.Index([was, now])).is_unique:
             yield f"{was!r} is now {now!r}"
@@ -75,6 +80,8 @@ def _spoiling(old: Study, new: Study, store: Store) -> Iterator[str]:
     for name in ("kind", "alternatives", "none", "hide_labels"):
         if (was := getattr(old, name)) != (now := getattr(new, name)):
             yield f"{name} was {was} and is {now}".lower()
+    if old.anchor != new.anchor:
+        yield f"anchor was {old.anchor or 'not set'}"
     if old.design != new.design:
         yield "design is not the same"
     had, has = old.items.labels.tolist(), new.items.labels.tolist()
@@ -90,11 +97,14 @@ def _spoiling(old: Study, new: Study, store: Store) -> Iterator[str]:
     let_in = [own for own, _ in store.backgrounds("complete", "unfinished")]
     anyone = let_in + [own for own, _ in store.backgrounds("screened_out", "quota_full")]
     for name, question in after.items():
-        given = {own[name] for own in anyone if name in own}
+        if name in before and before[name].kind != question.kind:
+            yield f"kind of {quoted(name)} was {before[name].kind}"
+            continue
+        given = {option for own in anyone for option in picked(own.get(name))}
         if lost := sorted(given - set(question.options)):
             yield f"options of {quoted(name)} lacks {some(lost)}, which people have picked"
-        if barred := sorted({own.get(name, "") for own in let_in} & set(question.screen_out)):
-            yield f"screen_out of {quoted(name)} has {some(barred)}, with which people were let in"
+        if any(meets(own.get(name), question.screen_out) for own in let_in):
+            yield f"screen_out of {quoted(name)} has an answer with which people were let in"
 
 
 def _difference(name: str, old: list[str], new: list[str], may_grow: bool = False) -> Iterator[str]:

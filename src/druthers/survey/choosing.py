@@ -15,9 +15,10 @@ from druthers.analysis.questions import Rules, choose
 from druthers.analysis.questions.item_sets import choose_item_sets
 from druthers.analysis.questions.sets import SetChooser
 from druthers.core.answers import GRADES, Pairs, Sets
-from druthers.core.arrays import Floats, Integers, starts
+from druthers.core.arrays import Integers, starts
 from druthers.core.posterior import NEW_PERSON, Posterior
 from druthers.survey.levels import Levels
+from druthers.survey.own_ranking import agreeing_order
 from druthers.survey.prior import Prior
 from druthers.survey.store import Question
 from druthers.survey.study import Answer, Shown, Study
@@ -29,6 +30,7 @@ _POOL = 48  # items or profiles that a set is chosen from
 _SAMPLE = 120  # profiles that the pool is drawn from
 #: A profile is e times less likely to be in the pool when its levels are this many showings ahead.
 _SLACK = 10.0
+_OWN_RANKING = 50  # items
 _NO_PAIRS = Pairs.of(0, [], [])
 
 #: A question's members as indices, and its answer.
@@ -61,10 +63,13 @@ class ItemChooser:
         self._possible = comb(len(self._labels), study.alternatives)
 
     def _answered(self, history: Sequence[Question]) -> list[Answered]:
-        """But for questions with an item that has been withdrawn."""
+        """But for questions with an item that has been withdrawn, and for verdicts on sets."""
         place = self._study.places
         return [
-            ([place[label] for label in shown], answer)
+            (
+                [place[label] for label in shown],
+                answer if isinstance(answer, str) else answer[: len(shown)],
+            )
             for _, shown, answer in history
             if answer and self.can_show(shown)
         ]
@@ -103,19 +108,29 @@ class ItemChooser:
         own = np.bincount([item for each in asked for item in each], minlength=len(self._labels))
         return np.lexsort((self._random.random(len(own)), self._shown, own))
 
-    def merits(self, history: Sequence[Question], prior: Prior | None) -> tuple[Floats, Integers]:
-        """How much this person likes each item, and how often they were shown it."""
+    def ranking(
+        self, history: Sequence[Question], important: Mapping[str, bool], prior: Prior | None
+    ) -> list[str]:
+        """This person's best items."""
         answered, items = self._answered(history), len(self._labels)
-        seen, net = np.zeros(items, np.int64), np.zeros(items)
-        for members, answer in answered:
-            groups = np.array([0, GRADES[answer]] if isinstance(answer, str) else answer)
-            seen[members] += 1
-            net[members] += groups.mean() - groups
+        grouped = [
+            (members, [0, GRADES[answer]] if isinstance(answer, str) else answer)
+            for members, answer in answered
+        ]
         if prior is None:
-            return net / (seen + 1), seen
-        (posterior, person), everything = _believed(prior, answered), np.arange(items)
-        merit, _ = posterior.differences(np.full(items, person), everything, 0 * everything)
-        return merit, seen
+            seen, net = np.zeros((2, items))
+            for members, groups in grouped:
+                seen[members] += 1
+                net[members] += np.mean(groups) - np.array(groups)
+            merit = net / (seen + 1)
+        else:
+            (posterior, person), everything = _believed(prior, answered), np.arange(items)
+            merit, _ = posterior.differences(np.full(items, person), everything, 0 * everything)
+        place = self._study.places
+        grouped.append(
+            ([place[label] for label in important], [1 - is_so for is_so in important.values()])
+        )
+        return [self._labels[item] for item in agreeing_order(merit, grouped, _OWN_RANKING)]
 
 
 class ProfileChooser:

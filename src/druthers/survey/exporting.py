@@ -9,6 +9,7 @@ from statistics import median
 
 import pandas as pd
 
+from druthers.core.answers import Verdict
 from druthers.core.profiles import NONE
 from druthers.data.interviews import BACKGROUND
 from druthers.survey.items import Items
@@ -41,7 +42,7 @@ def export(db: str | PathLike[str], *, interviews: bool = False) -> pd.DataFrame
         if study.is_plain:
             return answers
         people = _interviews(database, study, BACKGROUND).drop(columns="interview_answers")
-    whole = answers.astype(dict.fromkeys(answers.select_dtypes("int64"), "Int64"))
+    whole = _with_gaps_allowed(answers)
     return people[["user"]].merge(whole, "left", on="user").merge(people, "left", on="user")
 
 
@@ -49,10 +50,11 @@ def answers_in(
     database: sqlite3.Connection, study: Study, statuses: Sequence[Status] = ()
 ) -> pd.DataFrame:
     """In the order asked; with `statuses`, of those interviews only."""
+    is_wanted = has_status(statuses) if statuses else "1"
     query = f"""
         SELECT label, position + 1, shown, answer, asked_at, answered_at
         FROM questions JOIN respondents ON respondents.id = respondent
-        WHERE answer NOT NULL AND {has_status(statuses) if statuses else 1} ORDER BY questions.id
+        WHERE answer NOT NULL AND {is_wanted} ORDER BY questions.id
     """
     found = [
         (user, number, json.loads(shown), json.loads(answer), times)
@@ -62,14 +64,19 @@ def answers_in(
         pairs = [(user, *shown, outcome, *times) for user, _, shown, outcome, times in found]
         return pd.DataFrame(pairs, columns=["user", "a", "b", "outcome", *_TIMES], dtype=str)
     what = ["alternative", *study.attributes] if study.attributes else ["item"]
+    anchor = ["anchor"] * bool(study.anchor)
     none, rows = [[NONE, *[""] * len(study.attributes)]] * study.none, []
     for user, number, shown, groups, times in found:
         members = [
             [str(at), *own] if study.attributes else [own] for at, own in enumerate(shown, 1)
         ]
+        # An empty cell beside ticks could be taken for a no.
+        verdict = Verdict(groups.pop()).name.lower() if study.anchor == "dual" else "unasked"
         for member, group in zip(members + none, groups, strict=True):
-            rows.append((user, number, *member, group, *times))
-    frame = pd.DataFrame(rows, columns=["user", "question", *what, "chosen", *_TIMES], dtype=str)
+            rows.append((user, number, *member, group, *[verdict] * len(anchor), *times))
+    frame = pd.DataFrame(
+        rows, columns=["user", "question", *what, "chosen", *anchor, *_TIMES], dtype=str
+    )
     group, at = frame.pop("chosen").astype("int64"), 2 + len(what)
     marks: dict[str, dict[str, pd.Series[bool] | pd.Series[int]]] = {
         "choice": {"chosen": group == 0},
@@ -78,7 +85,21 @@ def answers_in(
     }
     for name, values in marks[study.kind].items():
         frame.insert(at, name, values.astype("int64"))
-    return frame.astype({"question": "int64"})
+    frame = frame.astype({"question": "int64"})
+    return _with_ticks(frame, database, is_wanted) if study.anchor == "direct" else frame
+
+
+def _with_ticks(sets: pd.DataFrame, database: sqlite3.Connection, is_wanted: str) -> pd.DataFrame:
+    """And a row for each item of the direct anchoring question, with no number and no marks."""
+    query = f"""SELECT label, key, iif(value, 'yes', 'no'), '', ''
+        FROM respondents, json_each(important) WHERE {is_wanted}"""
+    columns = ["user", "item", "anchor", *_TIMES]
+    ticks = pd.DataFrame(database.execute(query).fetchall(), columns=columns, dtype=str)
+    return pd.concat([_with_gaps_allowed(sets), ticks], ignore_index=True)
+
+
+def _with_gaps_allowed(frame: pd.DataFrame) -> pd.DataFrame:
+    return frame.astype(dict.fromkeys(frame.select_dtypes("int64"), "Int64"))
 
 
 def least_pace(database: sqlite3.Connection, study: Study) -> float:
@@ -116,6 +137,10 @@ def _interviews(database: sqlite3.Connection, study: Study, prefix: str) -> pd.D
     frame = pd.DataFrame([row[:-1] for row in rows], columns=list(columns), dtype=object)
     frame = frame.astype({name: kind for name, (_, kind) in columns.items()})
     given = [json.loads(row[-1]) for row in rows]
-    for name in (each.name for each in study.background):
-        frame[prefix + name] = pd.Series([own.get(name, "") for own in given], dtype=str)
-    return frame
+    asked = [
+        pd.DataFrame(
+            [each.cells(own.get(each.name)) for own in given], columns=each.columns(), dtype=str
+        ).add_prefix(prefix)
+        for each in study.background
+    ]
+    return pd.concat([frame, *asked], axis=1)

@@ -1,5 +1,6 @@
 """How a survey is going, for its owner. Each function reads through a connection of its own."""
 
+from statistics import median
 from typing import Any, get_args
 
 import pandas as pd
@@ -25,9 +26,9 @@ _UNFINISHED = f"""
         WHERE status = 'unfinished' GROUP BY respondents.id
     ) GROUP BY 1, 2
 """
-_MEDIAN_SECONDS = """
-    SELECT 86400 * (julianday(ended_at) - julianday(started_at))
-    FROM respondents WHERE status = 'complete' ORDER BY 1 LIMIT 1 OFFSET ?
+_SECONDS = """
+    SELECT 86400 * (julianday(ended_at) - julianday(started_at)) AS seconds
+    FROM respondents WHERE status = 'complete' AND seconds NOT NULL
 """
 _SPEEDERS = "SELECT count(*) FROM respondents WHERE status = 'complete' AND pace < ?"
 
@@ -45,13 +46,14 @@ def summary(survey: Survey) -> dict[str, Any]:
         counts["dropped_out"] = sum(dropped.values())
         counts["under_way"] = counts.pop("unfinished") - counts["dropped_out"]
         complete = backgrounds_in(database, "complete")
+        lengths = [seconds for (seconds,) in database.execute(_SECONDS)]
         fieldwork = {
             "closed": bool(one("SELECT is_closed FROM survey")),
             "interviews": counts,
             "turned_away": one("SELECT turned_away FROM survey"),
             "dropped_after": sorted(dropped.items()),
             "speeders": one(_SPEEDERS, least_pace(database, study)),
-            "median_seconds": one(_MEDIAN_SECONDS, counts["complete"] // 2),
+            "median_seconds": median(lengths) if lengths else None,
             "invitations": one("SELECT count(code) FROM invitations") if study.by_invitation else 0,
         }
     quotas = [
@@ -76,19 +78,25 @@ def summary(survey: Survey) -> dict[str, Any]:
         "hurried": survey.hurried,
         "refitting": survey.background.refitting,
         "complete_only": not study.use_unfinished,
-        "usable_answers": usable(survey.path, study)[1],
+        "usable_answers": usable(survey.path, study).answers,
         "fitted_answers": known.answers if known else 0,
         "earlier_answers": known.earlier_answers if known else 0,
         "ranking": [] if study.attributes else results,
         "part_worths": results if study.attributes else [],
         "starting_model": starting_model(survey),
         "problem": survey.background.problem,
+        "broken_pictures": list(survey.broken_pictures.copy().values()),
     }
 
 
 def starting_model(survey: Survey, names_people: bool = False) -> str:
-    """What deletions have left in the owner's model, if anything."""
+    """Why the owner's model is not used, or what deletions have left in it, if anything."""
     start, file, gone = survey.start, survey.study.model, survey.erased_in_model
+    if file and not start:
+        return (
+            f"The starting model {file} is gone, so the questions and the results do without it. "
+            "To use it again, put it back, or give its new place with --model; then restart."
+        )
     if start and hides_its_people(start) and survey.background.erased:
         return (
             "The starting model is no longer used. It may rest on a deleted person's answers, and "

@@ -8,7 +8,8 @@ from starlette.datastructures import MutableHeaders
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-BODY_BYTES = 4096
+from druthers.survey.replies import BODY_BYTES
+
 _MOST_KEYS = 100_000
 _HEADERS = {
     "Content-Security-Policy": (

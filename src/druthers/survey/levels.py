@@ -47,6 +47,16 @@ class Levels:
             attributes.append(attribute)
         return Profiles(tuple(attributes), values, np.arange(len(values)) == count)
 
+    def as_written(self) -> dict[tuple[str, str], str]:
+        """Each level's text in the study, by its attribute and its text in a fit."""
+        return {
+            (attribute.name, attribute.text(value)): level
+            for at, attribute in enumerate(self.singly.attributes)
+            for value, level in zip(
+                self.singly.values[self.space.span(at), at], self._levels[at], strict=True
+            )
+        }
+
     def check_readable(self, source: str) -> None:
         """Reads made-up answers, since a name such as "position" is not taken for an attribute."""
         for name in (name for name in self._named if interviews.is_own(heading(name))):

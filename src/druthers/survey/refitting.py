@@ -13,9 +13,10 @@ import pandas as pd
 from druthers.api.model import Model
 from druthers.api.rank import rank
 from druthers.api.solve import fitted
+from druthers.api.study import BY
 from druthers.core.answers import Answers
 from druthers.core.posterior import Posterior
-from druthers.core.profiles import Profiles
+from druthers.core.profiles import NONE, Profiles
 from druthers.data import ReadOptions, read_answers
 from druthers.data.inputs import Inputs
 from druthers.data.merge import merged
@@ -58,6 +59,7 @@ class Knowledge:
     answers: int = 0  # of this survey's, that the results rest on
     earlier_answers: int = 0  # of the starting model's
     erased: int = 0  # as `Store.erased`, when the answers were read
+    is_refit: bool = False
 
 
 def at_start(plan: Plan) -> Knowledge:
@@ -80,10 +82,7 @@ class _Overlap(NamedTuple):
 
 
 class Refitter:
-    """Fits the survey's answers and the starting model's, each time from the fit before.
-
-    New answers are joined to those it has, since a warm start needs every label to keep its index.
-    """
+    """Fits the survey's answers and the starting model's, each time from the fit before."""
 
     def __init__(self, plan: Plan) -> None:
         self._plan, start = plan, plan.start
@@ -98,7 +97,8 @@ class Refitter:
         start = self._plan.start
         earlier = start if start and start.has_people else None
         self._of_users = earlier.user_features if earlier else None
-        self._answers: Answers | None = earlier.answers if earlier else None
+        #: The starting model's answers, with every label so far: a warm start needs their indices.
+        self._earlier: Answers | None = earlier.answers if earlier else None
         self._last: Posterior | None = earlier.fit.posterior if earlier else None
         self._users = set[str]()
 
@@ -115,7 +115,7 @@ class Refitter:
             self._plan = replace(self._plan, start=_without(start, gone))
             self._start_again()
         self._erased = erased
-        return replace(self.refit(exported), erased=erased)
+        return replace(self.refit(exported), erased=erased, is_refit=True)
 
     def refit(self, exported: pd.DataFrame) -> Knowledge:
         if not self._users <= (users := set(exported["user"].unique())):
@@ -127,9 +127,13 @@ class Refitter:
         if plan.levels is not None:  # whose warm start rests on no labels
             answers = read_answers(exported, ReadOptions(known=plan.levels)).answers
         else:
-            joined = _joined(self._answers, exported, self._overlaps or {})
-            self._answers = joined.including(items=labels)
-            answers, _ = with_trusted_sides(self._answers)
+            joined = _joined(self._earlier, exported, self._overlaps or {}).including(items=labels)
+            nobodys = joined.of_users(np.empty(0, np.int64))
+            earlier = nobodys if self._earlier is None else self._earlier
+            self._earlier = replace(
+                earlier, users=joined.users, items=joined.items, weight=joined.weight
+            )
+            answers, _ = with_trusted_sides(joined)
         inputs = Inputs(answers, self._of_items, self._of_users)
         last, self._last = self._last, None  # so that after a failure the next try starts cold
         record = fitted(inputs, self._settings, start=last)
@@ -144,7 +148,7 @@ class Refitter:
         else:
             prior = Prior.learned(record, labels)
         own = int((_turns(exported).groupby(exported["user"]).max() + 1).sum())
-        results = _ranking(record) if plan.levels is None else _part_worths(record)
+        results = _ranking(record) if plan.levels is None else _part_worths(record, plan)
         return Knowledge(prior, results, own, max(len(answers) - own, 0))
 
 
@@ -198,7 +202,7 @@ def _without(start: Record, users: list[str]) -> Record | None:
 def _turns(exported: pd.DataFrame) -> "pd.Series[int]":
     """For each row, how many questions its person had answered before."""
     if "question" in exported:
-        return exported["question"] - 1
+        return exported.groupby("user")["question"].ffill() - 1  # direct anchors go with the last
     return exported.groupby("user").cumcount()
 
 
@@ -225,5 +229,19 @@ def _ranking(record: Record) -> list[dict[Any, Any]]:
     return rank(record).head(_RANKED).to_dict("records")
 
 
-def _part_worths(record: Record) -> list[dict[Any, Any]]:
-    return Model(record).explain.part_worths().to_dict("records")
+def _part_worths(record: Record, plan: Plan) -> list[dict[Any, Any]]:
+    """With the levels in the study's own words: the fit has "$10" as the number 10."""
+    written, rows = Levels(plan.study).as_written(), Model(record).explain.part_worths()
+    none = plan.study.all_words["none"]
+    for row in (found := rows.to_dict("records")):
+        name, level = row["attribute"], row["level"]
+        if name == NONE:
+            row.update(attribute=none, level=none)
+        else:  # a row of an interaction has two of each
+            parts = (
+                [(name, level)]
+                if (name, level) in written
+                else zip(name.split(BY), level.split(BY), strict=False)
+            )
+            row["level"] = BY.join(written.get(part, part[1]) for part in parts)
+    return found

@@ -3,8 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
+from druthers.core.answers import Verdict
 from druthers.survey.study import Answer, Study
 
+BODY_BYTES = 4096
 _FIELDS = {
     "pairs": {"outcome"},
     "best-worst": {"best", "worst"},
@@ -23,12 +25,18 @@ class RefusalError(Exception):
 
 def answer_of(study: Study, reply: Mapping[str, Any]) -> Answer:
     """A set's members are named by their places in it, from 0."""
-    if reply.keys() != (fields := _FIELDS[study.kind]):
+    fields = _FIELDS[study.kind] | ({"anchor"} if study.anchor == "dual" else set())
+    if reply.keys() != fields:
         raise RefusalError(422, f"Send question and {' and '.join(sorted(fields))}, and no more.")
+    if "outcome" in reply:
+        return str(reply["outcome"])
+    verdict = [Verdict[reply["anchor"].upper()].value] if "anchor" in reply else []
+    return _groups(study, reply) + verdict
+
+
+def _groups(study: Study, reply: Mapping[str, Any]) -> list[int]:
     places = range(study.alternatives)
     match dict(reply):
-        case {"outcome": str(outcome)}:
-            return outcome
         case {"best": best, "worst": worst} if best != worst and max(best, worst) in places:
             return [0 if at == best else 2 if at == worst else 1 for at in places]
         case {"chosen": chosen} if chosen in (offered := [*places, *["none"] * study.none]):

@@ -7,26 +7,27 @@ import sqlite3
 import time
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 from urllib.parse import quote
 
 import jinja2
 import pandas as pd
 from fastapi import APIRouter, Depends, FastAPI, Header, HTTPException, Request
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import FileResponse, HTMLResponse, JSONResponse, Response
+from fastapi.responses import FileResponse, HTMLResponse, JSONResponse, RedirectResponse, Response
 from pydantic import BaseModel, ConfigDict, Field
 
+from druthers.core.errors import InputError
 from druthers.data.spreadsheet import as_csv
 from druthers.survey import fieldwork
 from druthers.survey.batches import Batches
 from druthers.survey.exporting import export
 from druthers.survey.guard import Guard
-from druthers.survey.pictures import without_metadata
+from druthers.survey.hyphens import Hyphens
+from druthers.survey.picture_files import read_picture
 from druthers.survey.replies import RefusalError
 from druthers.survey.study import Study
 from druthers.survey.survey import Survey
-from druthers.survey.words import WORDS
 
 _STATIC = {path.name: path for path in Path(__file__).with_name("static").iterdir()}
 # Not from `mimetypes`, which reads the system's registry. That can say text/plain for a script,
@@ -53,6 +54,7 @@ class _Body(BaseModel):
 
 
 _Place = Annotated[int, Field(ge=0)]
+_Id = Annotated[int, Field(ge=0, lt=2**63)]
 _Text = Annotated[str, Field(max_length=1000)]  # a bound also refuses what UTF-8 cannot hold
 
 
@@ -66,16 +68,29 @@ class _Beginning(_Body):
 
 class _Background(_Body):
     name: _Text
-    option: _Text
+    option: _Text | None = None
+    options: list[_Text] | None = None
+    number: _Text | Annotated[float, Field(allow_inf_nan=False)] | None = None
 
 
 class _Answer(_Body):
-    question: Annotated[int, Field(ge=0, lt=2**63)]
+    question: _Id
     outcome: Literal["a", "b", "tie"] | None = None
     best: _Place | None = None
     worst: _Place | None = None
     chosen: _Place | Literal["none"] | None = None
     order: list[_Place] | None = None
+    anchor: Literal["all", "some", "none"] | None = None
+
+
+class _Anchor(_Body):
+    important: list[_Place]
+
+
+class _Undoing(_Body):
+    question: _Id | None = None
+    name: _Text | None = None
+    anchor: Literal[True] | None = None
 
 
 class _Closing(_Body):
@@ -95,9 +110,10 @@ def make_app(survey: Survey, secret: str) -> FastAPI:
     )
     app.add_middleware(Guard)
     batches = Batches(lambda: survey.store.transaction(), lambda: survey.tidy())
-    _add_interviews(app, survey, batches)
+    hyphens = Hyphens(survey.study.language)
+    _add_interviews(app, survey, batches, hyphens)
     app.include_router(_owner(survey, secret, batches), prefix="/api/owner")
-    page = cache(lambda: _respondent_page(survey.study))
+    page = cache(lambda: _respondent_page(survey.study, hyphens))
 
     @app.api_route("/static/{name}", methods=["GET", "HEAD"])
     async def static(name: str) -> Response:
@@ -111,17 +127,22 @@ def make_app(survey: Survey, secret: str) -> FastAPI:
     async def owner_page() -> Response:
         return _static("owner.html")
 
+    @app.get("/owner/")
+    async def owner_page_with_slash() -> Response:
+        return RedirectResponse("../owner")  # relative, for a proxy; the browser keeps the fragment
+
     @app.get("/pictures/{item}")
     def picture(item: int) -> Response:
-        path = survey.study.items.pictures.get(item)
-        # It was inside the folder at the start, but may since have become a link that leads out.
-        if path is None or path.resolve() != path or not path.is_file():
+        if (path := survey.study.items.pictures.get(item)) is None:
             raise HTTPException(404, "There is no such picture.")
         try:
-            content, media_type = without_metadata(path.read_bytes())
-        except (OSError, ValueError) as error:
-            _log.warning("The picture %a is not shown: %s.", str(path), error)
+            content, media_type = read_picture(path)
+        except InputError as error:
+            if item not in survey.broken_pictures:  # pages keep asking for it
+                _log.warning("%a", str(error))
+            survey.broken_pictures[item] = str(error)
             raise HTTPException(404, "The picture cannot be read.") from None
+        survey.broken_pictures.pop(item, None)
         return Response(content, 200, _PICTURE_HEADERS, media_type)
 
     @app.exception_handler(RequestValidationError)
@@ -147,11 +168,12 @@ def _static(name: str) -> Response:
     return FileResponse(_STATIC[name], media_type=_STATIC_TYPES[_STATIC[name].suffix])
 
 
-def _respondent_page(study: Study) -> str:
+def _respondent_page(study: Study, hyphens: Hyphens) -> str:
     """It holds the study's words, so that it can speak even when the server does not answer."""
     text = Path(__file__).with_name("respondent.html").read_text("utf-8")
     settings = {
-        "words": WORDS | study.words,
+        "words": study.all_words,
+        "hyphens": hyphens.of(study.all_words),
         "id_parameters": list(filter(None, [study.id_parameter, *study.earlier_id_parameters])),
         "own_ranking": study.own_ranking,
         "shared_device": study.shared_device,
@@ -160,12 +182,23 @@ def _respondent_page(study: Study) -> str:
     return template.render(study=study, settings=settings, words=settings["words"])
 
 
-def _add_interviews(app: FastAPI, survey: Survey, batches: Batches) -> None:
+def _one_field(body: _Body, but: str = "") -> dict[str, Any]:
+    if len(given := body.model_dump(exclude_none=True, exclude={but})) != 1:
+        names = [name for name in type(body).model_fields if name != but]
+        raise RefusalError(422, f"Send one of {', '.join(names)}.")
+    return given
+
+
+def _add_interviews(app: FastAPI, survey: Survey, batches: Batches, hyphens: Hyphens) -> None:
     """These run on the event loop, which alone touches the survey's store."""
+
+    def to_show(reply: dict[str, Any]) -> Response:
+        breaks = None if reply.get("done") else hyphens.of(reply)
+        return JSONResponse(reply | {"hyphens": breaks} if breaks else reply)
 
     @app.get("/api/respondents/{token}/question")
     async def question(token: str) -> Response:
-        return JSONResponse(await batches.run(lambda hurry: survey.step(token, hurry)))
+        return to_show(await batches.run(lambda hurry: survey.step(token, hurry)))
 
     @app.post("/api/respondents/{token}/answers")
     async def answer(token: str, body: _Answer) -> Response:
@@ -185,12 +218,24 @@ def _add_interviews(app: FastAPI, survey: Survey, batches: Batches) -> None:
 
     @app.post("/api/respondents/{token}/background")
     async def background(token: str, body: _Background) -> Response:
-        await batches.run(lambda _: survey.answer_background(token, body.name, body.option))
+        reply = _one_field(body, but="name")
+        await batches.run(lambda _: survey.answer_background(token, body.name, reply))
+        return JSONResponse({"name": body.name, **reply})
+
+    @app.post("/api/respondents/{token}/anchor")
+    async def anchor(token: str, body: _Anchor) -> Response:
+        await batches.run(lambda _: survey.answer_anchor(token, body.important))
         return JSONResponse(body.model_dump())
+
+    @app.post("/api/respondents/{token}/undo")
+    async def undo(token: str, body: _Undoing) -> Response:
+        which = _one_field(body)
+        await batches.run(lambda _: survey.undo(token, which))
+        return JSONResponse(which)
 
     @app.get("/api/respondents/{token}/ranking")
     async def ranking(token: str) -> Response:
-        return JSONResponse(await batches.run(lambda _: survey.own_ranking(token)))
+        return to_show(await batches.run(lambda _: survey.own_ranking(token)))
 
 
 def _owner(survey: Survey, secret: str, batches: Batches) -> APIRouter:

@@ -37,7 +37,9 @@ CREATE TABLE respondents (
     consented_at TEXT,
     has_old_page INTEGER NOT NULL DEFAULT 0,  -- from before the consent changed
     ended_at TEXT,
-    pace REAL  -- the median seconds over a question, once they have answered all
+    pace REAL,  -- the median seconds over a question, once they have answered all
+    important TEXT,  -- JSON: for each item of the direct anchoring question, whether it is
+    own_ranking TEXT  -- JSON: the labels as they were first shown, until an answer changes
 );
 CREATE INDEX by_status ON respondents (status, background);
 CREATE TABLE tokens (  -- one for each device
@@ -89,7 +91,8 @@ INSERT INTO sqlite_sequence SELECT replace(name, 'second_', ''), seq FROM sqlite
 INSERT INTO respondents
     SELECT id, label, CASE WHEN panel_id NOT NULL THEN salted(salt, digest(panel_id)) END, panel_id,
         status, background, version, started_at, began_at,
-        CASE WHEN json_extract(study, '$.consent') != '' THEN began_at END, 0, ended_at, pace
+        CASE WHEN json_extract(study, '$.consent') != '' THEN began_at END, 0, ended_at, pace,
+        NULL, NULL
     FROM second_respondents, survey;
 INSERT INTO tokens (hash, respondent) SELECT hash, respondent FROM second_tokens;
 INSERT INTO invitations

@@ -84,7 +84,10 @@ class Section:
     def section(self, key: str) -> "Section":
         if not isinstance(value := self.values.get(key, {}), dict):
             raise self.error(key, f"must be a table: write [{key}], or {key} = {{name = ...}}.")
-        return Section(self.path, f" in {key if self._where else f'[{key}]'}{self._where}", value)
+        return self.within(key, value)
+
+    def within(self, key: str, values: dict[str, Any]) -> "Section":
+        return Section(self.path, f" in {key if self._where else f'[{key}]'}{self._where}", values)
 
     def sections(self, key: str) -> list["Section"]:
         value = self.values.get(key, [])

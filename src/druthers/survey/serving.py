@@ -24,7 +24,7 @@ from druthers.data import Source
 from druthers.survey.access import only_server
 from druthers.survey.fieldwork import starting_model
 from druthers.survey.items import PICTURE_TYPES, Items, read_items
-from druthers.survey.pictures import without_metadata
+from druthers.survey.picture_files import check_pictures
 from druthers.survey.refitting import Plan
 from druthers.survey.store import Invitations, remembered
 from druthers.survey.study import MOST_QUESTIONS, Study
@@ -54,7 +54,8 @@ def serve(
             and perhaps a `picture` column and features. A `Model`, or a file named *.druthers,
             is taken as `model`. With neither, the survey is the one that `db` remembers.
         db: The SQLite file that keeps the study and its answers. If it exists, they carry on.
-        model: A fitted model to start from. Without `items`, its own are asked about.
+        model: A fitted model to start from. Without `items`, its own are asked about; but if
+            `db` remembers a study file, or a model that has moved, that survey carries on.
         prompt: The question's wording. At first it is "Which do you prefer?".
         questions: How many each respondent is asked. At first it is 20.
         reword: A new prompt asks the same as the one that `db` has answers to, so keep them
@@ -64,7 +65,7 @@ def serve(
         host: The address to listen on. "0.0.0.0" lets other computers in.
         port: 0 takes any free one.
     """
-    if not (all(map(find_spec, ("fastapi", "filelock", "uvicorn")))):
+    if not (all(map(find_spec, ("fastapi", "filelock", "pyphen", "uvicorn")))):
         raise DruthersError(
             "The survey needs the extra 'survey'. In druthers' folder, run: pip install '.[survey]'"
         )
@@ -78,7 +79,7 @@ def serve(
         warn("No item has a picture, so the labels are shown. Add a picture column.")
     if start is not None and not study.items.labels.isin(start.items).any():
         warn("The model has none of these items, so it cannot guide the questions.")
-    _check_pictures(study.items)
+    check_pictures(study.items.pictures.values())
     plan = Plan(path, study, None if start is None else start._record)
     chosen = os.environ.get(SECRET_VARIABLE)
     if chosen and not re.fullmatch(r"[\w-]{16,}", chosen, re.ASCII):
@@ -120,17 +121,6 @@ def serve(
         raise DruthersError("The web server stopped. The error above says why.")
 
 
-def _check_pictures(items: Items) -> None:
-    """Or people would be asked to judge a picture that does not load."""
-    for path in items.pictures.values():
-        try:
-            without_metadata(path.read_bytes())
-        except (OSError, ValueError) as error:
-            raise InputError(
-                f"The picture {path} cannot be shown: {error}. Save it again as PNG or JPEG."
-            ) from None
-
-
 def _described(study: Study) -> str:
     """What was made of the study, so that a column or a row that was misread shows at once."""
     items = study.items
@@ -145,7 +135,8 @@ def _described(study: Study) -> str:
     source = f"a design of {counted(len(study.design), 'version')}" if study.design else "adaptive"
     return (
         f"{about}: up to {counted(study.all_questions, 'question')} ({study.kind}, "
-        f"{study.alternatives} at a time{' and none' * study.none}, {source}), "
+        f"{study.alternatives} at a time{' and none' * study.none}, {source}"
+        f"{study.anchor and f', {study.anchor} anchor'}), "
         f"{counted(len(study.background), 'background question')}, "
         f"{counted(len(study.quotas), 'quota')}"
     )
@@ -179,6 +170,7 @@ def _starting_point(
     categorical: Sequence[str],
     db: Path,
 ) -> tuple[Study, Invitations, Model | None]:
+    carries_on = items is None
     if isinstance(items, Model) or _is_named(items, ".druthers"):
         if model is not None:
             raise InputError("Two models were given. Give one, with or without a list of items.")
@@ -190,7 +182,7 @@ def _starting_point(
     invitations: Invitations = 0
     if _is_named(items, ".toml"):
         study, invitations = read_study(Path(cast(str, items)).expanduser())
-    elif items is None and start is None:
+    elif items is None and (start is None or (carries_on and _needs_model(remembered(db)))):
         study = _remembered(db)
     else:
         listed = read_items(items, categorical) if items is not None else None
@@ -200,13 +192,18 @@ def _starting_point(
             study = _with_options(study, old.prompt, old.questions, old.hide_labels)
     if start is not None:
         study = replace(study, model=file)
-    elif study.model is not None:
+    elif study.model is not None and (study.model.exists() or not carries_on):
         start = load(study.model)
     if start is not None and (start.attributes or study.attributes):
         raise InputError(
             "A conjoint survey cannot start from a model. Give a study file with its attributes."
         )
     return study, invitations, start
+
+
+def _needs_model(study: Study | None) -> bool:
+    """Whether a model given alone is for this study, and not a new list of items."""
+    return bool(study and (not study.is_plain or (study.model and not study.model.exists())))
 
 
 def _remembered(db: Path) -> Study:
@@ -217,9 +214,4 @@ def _remembered(db: Path) -> Study:
     for path in study.items.pictures.values():
         if not (path.suffix.lower() in PICTURE_TYPES and path.is_file()):
             raise InputError(f"The picture {path} is gone. Put it back, or give the items again.")
-    if study.model and not study.model.exists():
-        raise InputError(
-            f"The starting model {study.model} is gone. Put it back, or give the list of items or "
-            "the study file without it."
-        )
     return study

@@ -13,6 +13,7 @@ from druthers.data import labels
 from druthers.survey.access import check_database_path, check_unshared, make_private
 from druthers.survey.ids import digest, masked, salted
 from druthers.survey.schema import NOW, explained, make_current, reading
+from druthers.survey.screening import Backgrounds
 from druthers.survey.study import Answer, Shown, Status, Study
 
 #: The IDs that may take part, or how many to make up.
@@ -30,7 +31,8 @@ class Respondent(NamedTuple):
     id: int
     panel_id: str | None  # from their token, if it is not stored
     status: Status
-    background: dict[str, str]
+    background: Backgrounds
+    important: dict[str, bool] | None
     version: int | None
     has_begun: bool
     has_old_page: bool
@@ -150,13 +152,20 @@ class Store:
         self._run("REPLACE INTO tokens VALUES (?, ?, ?)", digest(token), respondent, masked_id)
 
     def respondent(self, token: str) -> Respondent | None:
-        query = """SELECT masked_id, id, panel_id, status, background, version, began_at NOT NULL,
-            has_old_page FROM tokens JOIN respondents ON id = respondent WHERE hash = ?"""
-        for masked_id, *row in self._run(query, digest(token)):
-            person = Respondent(*row)
+        query = "SELECT respondent, masked_id FROM tokens WHERE hash = ? AND respondent NOT NULL"
+        for respondent, masked_id in self._run(query, digest(token)):
+            (person,) = self._respondents("id = ?", respondent)
             panel_id = person.panel_id or (masked_id and masked(masked_id, token).decode())
-            return person._replace(panel_id=panel_id, background=json.loads(str(person.background)))
+            return person._replace(panel_id=panel_id)
         return None
+
+    def _respondents(self, condition: str, *values: object) -> list[Respondent]:
+        query = f"""SELECT id, panel_id, status, background, coalesce(important, 'null'), version,
+            began_at NOT NULL, has_old_page FROM respondents WHERE {condition}"""
+        return [
+            Respondent(own, panel_id, status, json.loads(background), json.loads(important), *rest)
+            for own, panel_id, status, background, important, *rest in self._run(query, *values)
+        ]
 
     def has_token(self, token: str) -> bool:
         """Even if its respondent has been deleted."""
@@ -191,11 +200,11 @@ class Store:
         self._run(f"UPDATE respondents SET {blank} WHERE id = ?", person.id)
         self.end(person.id, "declined")
 
-    def set_background(self, respondent: int, background: Mapping[str, str]) -> None:
+    def set_background(self, respondent: int, background: Backgrounds) -> None:
         text = json.dumps(background, sort_keys=True, ensure_ascii=False)
         self._run("UPDATE respondents SET background = ? WHERE id = ?", text, respondent)
 
-    def backgrounds(self, *statuses: Status) -> list[tuple[dict[str, str], int]]:
+    def backgrounds(self, *statuses: Status) -> list[tuple[Backgrounds, int]]:
         return backgrounds_in(self._database, *statuses)
 
     def give_version(self, respondent: int, versions: int) -> int:
@@ -209,15 +218,34 @@ class Store:
         own = "FROM questions WHERE respondent = ? AND answer NOT NULL"
         times = [each for (each,) in self._run(f"SELECT {seconds} {own} ORDER BY 1", respondent)]
         pace = (times[len(times) // 2] + times[~(len(times) // 2)]) / 2 if times else None
-        ended_at = f"coalesce((SELECT max(answered_at) {own}), {NOW})"
+        # A direct anchoring answer ends the interview at once, and has no time of its own.
+        ended_at = f"coalesce((SELECT max(answered_at) {own} AND important IS NULL), {NOW})"
         change = f"UPDATE respondents SET status = ?, pace = ?, ended_at = {ended_at} WHERE id = ?"
         self._run(change, status, pace and round(pace, 3), respondent, respondent)
 
-    def unfinished_with(self, answers: int) -> list[int]:
-        """Those who have given at least so many."""
-        count = "SELECT count(answer) FROM questions WHERE respondent = respondents.id"
-        query = f"SELECT id FROM respondents WHERE status = 'unfinished' AND ({count}) >= ?"
-        return [respondent for (respondent,) in self._run(query, answers)]
+    def reopen(self, respondent: int) -> None:
+        """Before an answer is taken back. Any open question was chosen in its light."""
+        self._run("DELETE FROM questions WHERE respondent = ? AND answer IS NULL", respondent)
+        blank = "ended_at = NULL, pace = NULL, important = NULL, own_ranking = NULL"
+        self._run(f"UPDATE respondents SET status = 'unfinished', {blank} WHERE id = ?", respondent)
+
+    def unfinished_with(self, answers: int) -> list[Respondent]:
+        """Those who have given at least so many, in the order of their last answers."""
+        own = "FROM questions WHERE respondent = respondents.id"
+        condition = f"status = 'unfinished' AND (SELECT count(answer) {own}) >= ?"
+        return self._respondents(f"{condition} ORDER BY (SELECT max(answered_at) {own})", answers)
+
+    def set_important(self, respondent: int, important: Mapping[str, bool]) -> None:
+        text = json.dumps(important, ensure_ascii=False)
+        self._run("UPDATE respondents SET important = ? WHERE id = ?", text, respondent)
+
+    def own_ranking(self, respondent: int) -> list[str] | None:
+        text = self._one("SELECT own_ranking FROM respondents WHERE id = ?", respondent)
+        return None if text is None else list(json.loads(text))
+
+    def keep_own_ranking(self, respondent: int, ranking: Sequence[str]) -> None:
+        text = json.dumps(ranking, ensure_ascii=False)
+        self._run("UPDATE respondents SET own_ranking = ? WHERE id = ?", text, respondent)
 
     def questions(self, respondent: int) -> list[Question]:
         """In the order asked. Only the last can be unanswered."""
@@ -235,6 +263,11 @@ class Store:
     def answer(self, question: int, answer: Answer) -> None:
         change = f"UPDATE questions SET answer = ?, answered_at = {NOW} WHERE id = ?"
         self._run(change, json.dumps(answer), question)
+        theirs = "id = (SELECT respondent FROM questions WHERE id = ?) AND own_ranking NOT NULL"
+        self._run(f"UPDATE respondents SET own_ranking = NULL WHERE {theirs}", question)
+
+    def take_back(self, question: int) -> None:
+        self._run("UPDATE questions SET answer = NULL, answered_at = NULL WHERE id = ?", question)
 
     def withdraw(self, question: int) -> None:
         self._run("DELETE FROM questions WHERE id = ?", question)
@@ -327,7 +360,7 @@ def study_in(database: sqlite3.Connection, folder: Path) -> Study | None:
 
 def backgrounds_in(
     database: sqlite3.Connection, *statuses: Status
-) -> list[tuple[dict[str, str], int]]:
+) -> list[tuple[Backgrounds, int]]:
     """Each combination of background answers, and how many people of these statuses gave it."""
     query = f"SELECT background, count(*) FROM respondents WHERE {has_status(statuses)} GROUP BY 1"
     return [(json.loads(text), count) for text, count in database.execute(query)]
@@ -352,13 +385,20 @@ def totals(path: Path) -> tuple[int, int]:
     return people, answers
 
 
-def usable(path: Path, study: Study) -> tuple[int, int]:
-    """As `Store.erased`, and how many answers there are to fit."""
+class Usable(NamedTuple):
+    """What there is to fit. It changes with any answer, even one that replaces another."""
+
+    erased: int = 0  # as `Store.erased`
+    answers: int = 0
+    latest: str | None = None  # the time of an answer or of an ending
+
+
+def usable(path: Path, study: Study) -> Usable:
     query = f"""
-        SELECT (SELECT count(*) FROM erased), count(answer)
+        SELECT (SELECT count(*) FROM erased), count(answer),
+            max(max(answered_at, coalesce(ended_at, '')))
         FROM respondents JOIN questions ON respondents.id = respondent
         WHERE {has_status(study.used_statuses)}
     """
     with reading(path) as database:
-        erased, answers = database.execute(query).fetchone()
-    return erased, answers
+        return Usable(*database.execute(query).fetchone())

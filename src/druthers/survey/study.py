@@ -2,7 +2,6 @@
 
 import json
 import os
-from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -14,36 +13,16 @@ import pandas as pd
 
 from druthers.core.features import Features
 from druthers.survey.items import Items
-from druthers.survey.words import PROMPTS
+from druthers.survey.screening import BackgroundQuestion, Backgrounds, Quota, meets
+from druthers.survey.words import PROMPTS, WORDS
 
 Status = Literal["unfinished", "complete", "screened_out", "quota_full", "declined"]
 #: What a question shows, in order: items' labels, or for each profile its levels.
 Shown = list[Any]
 #: Of a pair, "a", "b" or "tie". Of a set, a group for each member, 0 being the best; "none of
-#: these" counts as the last member.
+#: these" counts as the last member. A `Verdict` follows the groups, if the study asks for one.
 Answer = str | list[int]
 MOST_QUESTIONS = 1000
-
-
-@dataclass(frozen=True)
-class BackgroundQuestion:
-    name: str
-    question: str
-    options: list[str]
-    screen_out: list[str]
-
-
-@dataclass(frozen=True)
-class Quota:
-    limit: int
-    when: dict[str, list[str]]  # background questions, each with the options that count
-
-    def covers(self, background: Mapping[str, str]) -> bool:
-        return all(background.get(name) in options for name, options in self.when.items())
-
-    def __str__(self) -> str:
-        conditions = (f"{name}: {' or '.join(options)}" for name, options in self.when.items())
-        return "; ".join(conditions) or "Everyone"
 
 
 @dataclass(frozen=True)
@@ -57,6 +36,7 @@ class Study:
     attributes: dict[str, list[str]] = field(default_factory=dict)  # with their levels
     bans: list[list[int]] = field(default_factory=list)  # as `read_bans` gives them
     none: bool = False
+    anchor: str = ""  # "dual" asks a verdict on each set; "direct" asks about items at the end
     design: list[list[Shown]] = field(default_factory=list)  # each version's questions
     holdouts: list[Shown] = field(default_factory=list)  # asked besides the adaptive `questions`
     model: Path | None = None
@@ -92,8 +72,12 @@ class Study:
         """Of the interviews whose answers are fitted."""
         return ("complete", "unfinished") if self.use_unfinished else ("complete",)
 
-    def screens_out(self, background: Mapping[str, str]) -> bool:
-        return any(background.get(each.name) in each.screen_out for each in self.background)
+    @property
+    def all_words(self) -> dict[str, str]:
+        return WORDS | self.words
+
+    def screens_out(self, background: Backgrounds) -> bool:
+        return any(meets(background.get(each.name), each.screen_out) for each in self.background)
 
     def redirect(self, ending: str, panel_id: str | None) -> str | None:
         """Panels know three endings, so the two others go where the nearest one does."""

@@ -13,24 +13,23 @@ from druthers.core import limits
 from druthers.core.errors import InputError
 from druthers.core.notices import warn
 from druthers.core.profiles import Attribute
-from druthers.core.wording import quoted, some, suggestion
-from druthers.data import labels
+from druthers.core.wording import quoted, some
 from druthers.data.formats import load
-from druthers.data.labels import heading, spelling_keys
 from druthers.data.plans import MOST_ALTERNATIVES, read_bans, read_levels, read_plan
 from druthers.survey import words
 from druthers.survey.ids import is_id
 from druthers.survey.items import Items, read_items
 from druthers.survey.levels import Levels
+from druthers.survey.screening_file import read_background, read_quota
 from druthers.survey.sections import Section
 from druthers.survey.store import Invitations
-from druthers.survey.study import MOST_QUESTIONS, BackgroundQuestion, Quota, Shown, Study
+from druthers.survey.study import MOST_QUESTIONS, Shown, Study
 
 _TOP = (
     *("kind", "items", "item_categorical", "hide_labels", "model", "attributes", "forbidden"),
     *("design", "none", "alternatives", "questions", "prompt", "introduction", "consent"),
     *("language", "direction", "own_ranking", "shared_device", "use_unfinished"),
-    *("speeder_seconds", "holdouts", "background", "quota", "panel", "words"),
+    *("speeder_seconds", "holdouts", "anchor", "background", "quota", "panel", "words"),
 )
 _ENDINGS = ("complete", "screened_out", "quota_full")
 _ALTERNATIVES = {  # the least, the usual and the most
@@ -39,7 +38,7 @@ _ALTERNATIVES = {  # the least, the usual and the most
     "choice": (2, 3, MOST_ALTERNATIVES),
     "ranking": (2, 4, 10),
 }
-_MOST_OPTIONS, _LONGEST_OPTION, _MOST_INVITATIONS = 100, 200, 1_000_000
+_MOST_INVITATIONS = 1_000_000
 _LANGUAGE = r"(?i)[a-z]{2,3}(-[a-z]{4})?(-[a-z]{2}|-[0-9]{3})?"
 
 
@@ -57,7 +56,9 @@ def read_study(path: Path) -> tuple[Study, Invitations]:
     if speed is not None and not (type(speed) in (int, float) and 0 <= speed < np.inf):
         raise top.error("speeder_seconds", "must be a number of seconds, without quotes.")
     panel.allow(("id", "invitations", *_ENDINGS), _TOP)
-    invitations, background = _invitations(panel), _background(top)
+    invitations, own_words = _invitations(panel), _words(top.section("words"))
+    none = (words.WORDS | own_words)["none"]
+    background = read_background(top.sections("background"), _TOP, none)
     study = _asking(top)
     study = replace(
         study,
@@ -65,13 +66,13 @@ def read_study(path: Path) -> tuple[Study, Invitations]:
         prompt=top.text("prompt", words.PROMPTS[study.kind]),
         language=language,
         direction=top.one_of("direction", ("ltr", "rtl"), words.direction_of(language)),
-        words=_words(top.section("words")),
+        words=own_words,
         introduction=top.text("introduction"),
         consent=top.text("consent"),
         own_ranking=top.flag("own_ranking"),
         shared_device=top.flag("shared_device"),
         background=background,
-        quotas=[_quota(each, background) for each in top.sections("quota")],
+        quotas=[read_quota(each, _TOP, background) for each in top.sections("quota")],
         use_unfinished=top.flag("use_unfinished"),
         speeder_seconds=speed,
         id_parameter=panel.text("id", "id" if invitations else ""),
@@ -101,6 +102,10 @@ def _asking(top: Section) -> Study:
             raise top.error("own_ranking", "is for a study of items. Remove it.")
     elif odd := ["none"] * study.none + sorted(top.values.keys() & {"forbidden", "holdouts"}):
         raise top.error(odd[0], "needs attributes. Remove it.")
+    if "anchor" in top.values:
+        if study.attributes or kind not in ("best-worst", "choice"):
+            raise top.error("anchor", 'needs items, and the kind "best-worst" or "choice".')
+        study = replace(study, anchor=top.one_of("anchor", ("dual", "direct"), ""))
     least, usual, most = _ALTERNATIVES[kind]
     if study.design:
         size, questions = len(study.design[0][0]), len(study.design[0])
@@ -197,49 +202,6 @@ def _designed(top: Section) -> Study:
     return Study(items, design=design, none=plan.has_none or top.flag("none"))
 
 
-def _background(top: Section) -> list[BackgroundQuestion]:
-    questions: list[BackgroundQuestion] = []
-    for each in top.sections("background"):
-        each.allow(("name", "question", "options", "screen_out"), _TOP)
-        each.require("name", "question", "options")
-        name, options = labels(each.text("name"))[0], each.texts("options")
-        if "=" in name or len(name) > _LONGEST_OPTION or heading(name) == "user":
-            raise each.error("name", "must be short, without =, and not 'user'. Rename it.")
-        if heading(name) in [heading(other.name) for other in questions]:
-            raise each.error("name", f"is {quoted(name)} again. Give each question its own.")
-        if not 2 <= len(options) <= _MOST_OPTIONS or max(map(len, options)) > _LONGEST_OPTION:
-            raise each.error(
-                "options", f"needs 2 to {_MOST_OPTIONS}, of up to {_LONGEST_OPTION} characters."
-            )
-        if (twice := spelling_keys(pd.Index(options)).duplicated()).any():
-            raise each.error("options", f"has {quoted(options[twice.argmax()])} twice. Keep one.")
-        screen_out = _among(each, "screen_out", options)
-        if set(screen_out) == set(options):
-            raise each.error("screen_out", "has every option, so nobody could take part.")
-        questions.append(BackgroundQuestion(name, each.text("question"), options, screen_out))
-    return questions
-
-
-def _among(section: Section, key: str, options: list[str]) -> list[str]:
-    for text in (text for text in section.texts(key) if text not in options):
-        hint = suggestion(text, options) or f" Use {some(options, 12)}."
-        raise section.error(key, f"has {quoted(text)}, which is not one of the options.{hint}")
-    return section.texts(key)
-
-
-def _quota(section: Section, background: list[BackgroundQuestion]) -> Quota:
-    section.allow(("limit", "when"), _TOP)
-    section.require("limit")
-    when, options = section.section("when"), {each.name: each.options for each in background}
-    if when.values and not options:
-        raise section.error("when", "needs a [[background]] question to refer to. Add one.")
-    when.allow(options)
-    conditions = {name: _among(when, name, options[name]) for name in when.values}
-    for name in (name for name, own in conditions.items() if not own):
-        raise when.error(name, "lists no option, so the quota would count nobody.")
-    return Quota(section.number("limit", 0, 0, 10**9), conditions)
-
-
 def _invitations(panel: Section) -> Invitations:
     if not isinstance(panel.values.get("invitations", 0), str):
         least = int("invitations" in panel.values)
@@ -288,12 +250,19 @@ def _words(section: Section) -> dict[str, str]:
 def _mention_english(top: Section, study: Study) -> None:
     if study.language.lower().split("-")[0] == "en":
         return
+    kinds = {each.kind for each in study.background}
     is_used = {
         "always": True,
         study.kind: True,
         "form": study.kind != "pairs" or study.background,
         "profiles": study.attributes,
-        "none": study.none,
+        "none": study.none
+        or study.anchor == "direct"
+        or any(each.none == words.WORDS["none"] for each in study.background),
+        study.anchor: True,
+        "several": study.anchor == "direct" or "several" in kinds,
+        "number": "number" in kinds,
+        "pictures": study.items.pictures,
         "introduction": study.introduction and not study.consent,
         "consent": study.consent,
         "screening": study.consent or any(each.screen_out for each in study.background),

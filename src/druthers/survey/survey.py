@@ -4,8 +4,8 @@ One thread at a time calls these methods, all but `tidy` inside a transaction of
 """
 
 from collections.abc import Mapping, Sequence
+from random import Random
 from typing import Any
-from zlib import crc32
 
 import numpy as np
 
@@ -14,13 +14,15 @@ from druthers.survey import ids
 from druthers.survey.background import Background
 from druthers.survey.changes import adopt
 from druthers.survey.choosing import ItemChooser, ProfileChooser
+from druthers.survey.picture_files import version_of
 from druthers.survey.refitting import Plan
 from druthers.survey.replies import RefusalError, answer_of
 from druthers.survey.schema import explained
+from druthers.survey.screening import BackgroundQuestion, Backgrounds
 from druthers.survey.store import Invitations, Question, Respondent, Store
-from druthers.survey.study import BackgroundQuestion, Shown, Status
+from druthers.survey.study import Shown, Status
 
-_OWN_RANKING = 50  # items
+_MOST_TO_ANCHOR = 20  # items in the direct anchoring question
 Reply = dict[str, Any]
 
 
@@ -36,10 +38,16 @@ class Survey:
         self.start = plan.start
         #: Whom the starting model has, though they were deleted or have since declined.
         self.erased_in_model: list[str] = []
+        #: By item: why its picture could not be sent, the last time that it was asked for.
+        self.broken_pictures: dict[int, str] = {}
         self.store = Store(plan.db)
         try:
-            with explained(plan.db):
+            with explained(plan.db), self.store.transaction():
                 self.study = adopt(self.store, plan.db, plan.study, invitations, reword)
+                # The owner may have lowered the number of questions.
+                for person in self.store.unfinished_with(self.study.all_questions):
+                    if not self._owes_anchor(person):
+                        self._complete(person)
             self._chooser = self._new_chooser()
         except BaseException:
             self.store.close()
@@ -98,7 +106,7 @@ class Survey:
             self.store.identify(person)
         return person
 
-    def _is_full(self, background: Mapping[str, str]) -> bool:
+    def _is_full(self, background: Backgrounds) -> bool:
         """Whether any quota that these answers fall under has all its complete interviews."""
         quotas = [quota for quota in self.study.quotas if quota.covers(background)]
         complete = self.store.backgrounds("complete") if quotas else []
@@ -119,6 +127,10 @@ class Survey:
     def _require_open(self, person: Respondent) -> None:
         if self.store.is_closed() or self._has_ended(person):
             raise RefusalError(409, "This interview takes no more answers.")
+
+    def _require_consent(self, person: Respondent) -> None:
+        if self.study.consent and not person.has_begun:
+            raise RefusalError(409, "Your consent is needed first.")
 
     def _must_begin(self, person: Respondent) -> bool:
         return bool(self.study.introduction or self.study.consent) and not person.has_begun
@@ -141,17 +153,18 @@ class Survey:
         else:
             self.store.decline(person, token)
 
-    def answer_background(self, token: str, name: str, option: str) -> None:
+    def answer_background(self, token: str, name: str, reply: Mapping[str, Any]) -> None:
         person = self._holder(token)
-        if person.background.get(name) == option:
+        asked = next((each for each in self.study.background if each.name == name), None)
+        given = asked.given(reply) if asked else None
+        if asked and given is None:
+            raise RefusalError(422, "That is not an answer to this question.")
+        if name in person.background and person.background[name] == given:
             return  # sent again
         self._require_open(person)
-        asked = None if self._must_begin(person) else self._open_background(person)
-        if asked is None or asked.name != name:
+        if given is None or self._must_begin(person) or asked != self._open_background(person):
             raise RefusalError(409, "That is not your open question.")
-        if option not in asked.options:
-            raise RefusalError(422, "That is not one of the options.")
-        self.store.set_background(person.id, background := {**person.background, name: option})
+        self.store.set_background(person.id, background := {**person.background, name: given})
         if self.study.screens_out(background):
             self.store.end(person.id, "screened_out")
         elif self._is_full(background):
@@ -182,12 +195,56 @@ class Survey:
                 raise RefusalError(409, "That question already has another answer.")
             return
         self._require_open(person)
-        if self.study.consent and not person.has_begun:
-            raise RefusalError(409, "Your consent is needed first.")
+        self._require_consent(person)
         self.store.answer(question, answer)
         answered, total = self._progress([*history[:-1], asked._replace(answer=answer)])
-        if answered == total:
+        if answered == total and not self._owes_anchor(person):
             self._complete(person)
+
+    def _owes_anchor(self, person: Respondent) -> bool:
+        return self.study.anchor == "direct" and person.important is None
+
+    def _to_anchor(self, person: Respondent) -> list[str]:
+        """A random sample in a random order, and always the same for one person."""
+        labels = sorted(self.study.places)
+        return Random(person.id).sample(labels, min(len(labels), _MOST_TO_ANCHOR))
+
+    def answer_anchor(self, token: str, ticked: Sequence[int]) -> None:
+        person = self._holder(token)
+        if not set(ticked) <= set(range(len(labels := self._to_anchor(person)))):
+            raise RefusalError(422, f"Give places from 0 to {len(labels) - 1}.")
+        important = {label: at in ticked for at, label in enumerate(labels)}
+        if person.important == important:
+            return  # sent again
+        self._require_open(person)
+        self._require_consent(person)
+        answered, total = self._progress(self._history(person))
+        if answered < total or not self._owes_anchor(person):
+            raise RefusalError(409, "That is not your open question.")
+        self.store.set_important(person.id, important)
+        self._complete(person)
+
+    def undo(self, token: str, which: Mapping[str, Any]) -> None:
+        """Take back their last answer. It is named, so that a repeat takes back no other."""
+        person, study, store = self._holder(token), self.study, self.store
+        given: list[Mapping[str, Any]] = [
+            *({"name": each.name} for each in study.background if each.name in person.background),
+            *({"question": past.id} for past in store.questions(person.id) if past.answer),
+            *[{"anchor": True}] * (person.important is not None),
+        ]
+        if which not in given:
+            return  # sent again
+        # A screen-out gets no second try, and a panel that was told an ending must hear no other.
+        is_final = person.status != "complete" or "complete" in study.redirects
+        if which != given[-1] or store.is_closed() or (self._has_ended(person) and is_final):
+            raise RefusalError(409, "That answer can no longer be taken back.")
+        self._require_consent(person)
+        store.reopen(person.id)
+        if "question" in which:
+            store.take_back(which["question"])
+        elif "name" in which:
+            kept = {name: own for name, own in person.background.items() if name != which["name"]}
+            store.set_background(person.id, kept)
 
     def step(self, token: str, hurry: bool = False) -> Reply:
         """What they are to see now. In a `hurry`, a new question takes no account of them."""
@@ -195,38 +252,43 @@ class Survey:
         history, is_closed = self._history(person), self.store.is_closed()
         answered, total = self._progress(history)
         progress = {"done": False, "answered": answered, "total": total}
-        if self._has_ended(person) or answered == total or is_closed:
-            return progress | self._ending(person, answered, total)
+        has_more = answered < total or self._owes_anchor(person)
+        if self._has_ended(person) or not has_more or is_closed:
+            is_short = answered == total < study.all_questions
+            return (
+                progress | {"done": True, "nothing_left": is_short} | self._ending(person, has_more)
+            )
         if self._must_begin(person):
             self.store.renew_page(person.id)
             texts = {"introduction": study.introduction, "consent": study.consent}
             return {"step": "introduction", **texts, **progress}
         if own := self._open_background(person):
-            texts = {"name": own.name, "prompt": own.question}
-            return {"step": "background", **texts, "options": own.options, **progress}
+            return {"step": "background", **own.fields(), **progress}
+        if answered == total:
+            prompt, faces = study.all_words["anchor_direct"], self._faces(self._to_anchor(person))
+            return {"step": "anchor", "prompt": prompt, **faces, **progress}
         if len(history) == answered:
             history.append(self.store.ask(person.id, answered, self._next(person, history, hurry)))
         return {
             "step": study.kind,
             "id": history[-1].id,
             **self._faces(history[-1].shown),
-            "hide_labels": study.hide_labels,
+            **({"anchor": True} if study.anchor == "dual" else {}),
             "prompt": study.prompt,
             **progress,
         }
 
-    def _ending(self, person: Respondent, answered: int, total: int) -> Reply:
+    def _ending(self, person: Respondent, has_more: bool) -> Reply:
         status: str = person.status
-        if answered < total and not self._has_ended(person):
+        if has_more and not self._has_ended(person):
             status = "closed"
             if self._closing_is_final:
                 self.store.end(person.id, "quota_full")
-        elif status == "unfinished":  # the owner has lowered the number of questions
+        elif status == "unfinished":  # the owner has left fewer questions to ask
             status = self._complete(person)
-        ending: Reply = {"done": True, "nothing_left": answered == total < self.study.all_questions}
         if self.study.is_plain and status == "complete":
-            return ending
-        return ending | {"status": status, "redirect": self.study.redirect(status, person.panel_id)}
+            return {}
+        return {"status": status, "redirect": self.study.redirect(status, person.panel_id)}
 
     def _next(self, person: Respondent, history: Sequence[Question], hurry: bool) -> Shown:
         if design := self.study.design:
@@ -241,35 +303,46 @@ class Survey:
 
     def _faces(self, shown: Shown) -> Reply:
         study = self.study
+        faces: Reply = {"hide_labels": study.hide_labels}
         if study.attributes:
-            return {"attributes": list(study.attributes), "profiles": shown, "none": study.none}
-        pictures = [self._picture(study.places[label]) for label in shown]
+            return faces | {
+                "attributes": list(study.attributes),
+                "profiles": shown,
+                "none": study.none,
+            }
+        pictures = list(map(self._picture, shown))
         if study.kind == "pairs":
-            return dict(zip(("a", "b", "a_picture", "b_picture"), shown + pictures, strict=True))
-        return {"items": shown, "pictures": pictures}
+            return faces | dict(
+                zip(("a", "b", "a_picture", "b_picture"), shown + pictures, strict=True)
+            )
+        return faces | {"items": shown, "pictures": pictures}
 
-    def _picture(self, item: int) -> str | None:
-        # The query tells a browser's cache when a restart has given the number to another file.
-        path = self.study.items.pictures.get(item)
-        return None if path is None else f"pictures/{item}?{crc32(bytes(path)):x}"
+    def _picture(self, label: str) -> str | None:
+        path = self.study.items.pictures.get(item := self.study.places[label])
+        return None if path is None else f"pictures/{item}?{version_of(path)}"
 
     def own_ranking(self, token: str) -> Reply:
+        """As they first saw it, whatever has been learned from others since."""
         person, chooser, study = self._holder(token), self._chooser, self.study
         if not (study.own_ranking and isinstance(chooser, ItemChooser)):
             raise RefusalError(404, "This survey shows nobody their ranking.")
         history = self._history(person)
         answered, total = self._progress(history)
-        if answered < total and not (self._has_ended(person) and person.status == "complete"):
+        has_more = answered < total or self._owes_anchor(person)
+        if has_more and not (self._has_ended(person) and person.status == "complete"):
             # Seeing it could sway their answers.
             raise RefusalError(409, "Your ranking is shown after the last question.")
-        known, labels = self.background.knowledge, study.items.labels
-        merit, seen = chooser.merits(history, None if known is None else known.prior)
-        top = np.argsort(-merit, kind="stable")[:_OWN_RANKING].tolist()
+        important, known = person.important or {}, self.background.knowledge
+        if (labels := self.store.own_ranking(person.id)) is None:
+            labels = chooser.ranking(history, important, known.prior if known else None)
+            self.store.keep_own_ranking(person.id, labels)
+        seen = {label for past in history if past.answer for label in past.shown} | {*important}
         ranking = [
-            {"item": label, "picture": self._picture(item), "seen": bool(seen[item])}
-            for item, label in zip(top, labels[top].tolist(), strict=True)
+            {"item": label, "picture": self._picture(label), "seen": label in seen}
+            for label in labels
+            if label in study.places
         ]
-        return {"ranking": ranking, "items": len(labels), "hide_labels": study.hide_labels}
+        return {"ranking": ranking, "items": len(study.places), "hide_labels": study.hide_labels}
 
     def erase(self, pasted: str) -> bool:
         """Delete a person. False if that was done before."""

@@ -20,7 +20,10 @@ GROUPS = {
         "restart": "Start again",
         "offline": "The survey is not answering. Keep this page open: trying again…",
         "no_script": "This survey needs JavaScript.",
+        "undo": "Undo last answer",
+        "too_late": "That was not saved, as the survey had already moved on.",
     },
+    "pictures": {"loading": "Waiting for the pictures…"},
     "form": {"next": "Next", "unanswered": "Please finish this question first."},
     "pairs": {
         "tie": "Can\u2019t decide",
@@ -36,6 +39,18 @@ GROUPS = {
         "how_to_rank": "Pick the best first, then the next. Pick one again to undo it.",
         "placed": "{item}: place {number}",
     },
+    "dual": {
+        "anchor_dual": "How many of these are important to you?",
+        "all_important": "All of them",
+        "some_important": "Some of them",
+        "none_important": "None of them",
+    },
+    "direct": {"anchor_direct": "Which of these are important to you?"},
+    "several": {"how_to_tick": "Pick all that apply."},
+    "number": {
+        "whole_number": "Give a whole number from {min} to {max}, in digits alone.",
+        "decimal_number": "Give a number from {min} to {max}, with decimals as in {example}.",
+    },
     "profiles": {"option": "Option {number}"},
     "none": {"none": "None of these"},
     "introduction": {"begin": "Begin"},
@@ -46,7 +61,9 @@ GROUPS = {
     "redirects": {"leave": "Continue"},
     "own_ranking": {
         "own_ranking": "Your ranking",
-        "own_ranking_note": "Best first, estimated from your answers.",
+        "own_ranking_note": (
+            "Best first. Where your answers leave the order open, other people\u2019s count too."
+        ),
         "not_shown": "(not shown, so a guess)",
     },
     "shared_device": {"again": "Start as another person"},

@@ -1,4 +1,4 @@
-import { byId, counted, element, pause, remembered } from "./common.js";
+import { byId, counted, element, holding, isolated, pause, remembered } from "./common.js";
 
 const STATUSES = {
   complete: "Complete",
@@ -30,13 +30,8 @@ function write(id, text) {
   if (byId(id).textContent !== text) byId(id).textContent = text;
 }
 
-function holding(tag, ...children) {
-  const made = element(tag);
-  made.append(...children);
-  return made;
-}
-
-const heading = (text) => Object.assign(holding("th", element("bdi", text)), { scope: "row" });
+const heading = (text) => holding("th", "", [isolated(text)], { scope: "row" });
+const row = (...cells) => holding("tr", "", cells);
 const number = (text, more = "") => element("td", text, `number ${more}`);
 
 // Its ends and its mark are in percent of the track.
@@ -45,13 +40,14 @@ function bar(text, low, at, high) {
   Object.assign(range.style, { left: `${low}%`, width: `${high - low}%` });
   mark.style.left = `${at}%`;
   track.append(range, mark);
-  return holding("td", element("span", text, "quiet"), track);
+  return holding("td", "", [element("span", text, "quiet"), track]);
 }
 
-function itemRow({ rank, item, score, score_low: low, score_high: high, answers }) {
+function itemRow({ rank, item, score, score_low: low, score_high: high, important, answers }) {
   const interval = bar(`${low.toFixed(0)} to ${high.toFixed(0)}`, low, score, high);
   const cells = [number(rank), heading(item), number(score.toFixed(0)), interval];
-  return holding("tr", ...cells, number(answers, "wide"));
+  if (important !== undefined) cells.push(number(`${important.toFixed(0)}%`));
+  return row(...cells, number(answers, "wide"));
 }
 
 function levelRow({ attribute, level, part_worth, part_worth_low, part_worth_high }, _, all) {
@@ -59,14 +55,14 @@ function levelRow({ attribute, level, part_worth, part_worth_low, part_worth_hig
   const places = [part_worth_low, part_worth, part_worth_high].map((x) => 50 + (50 * x) / widest);
   const interval = bar(`${part_worth_low.toFixed(2)} to ${part_worth_high.toFixed(2)}`, ...places);
   const name = attribute === level ? level : `${attribute}: ${level}`;
-  return holding("tr", heading(name), number(part_worth.toFixed(2)), interval);
+  return row(heading(name), number(part_worth.toFixed(2)), interval);
 }
 
 function quotaRow({ name, limit, complete }) {
   const isFull = complete >= limit;
   const share = isFull ? 100 : (100 * complete) / limit;
   const text = `${complete} of ${limit}${isFull ? ": full" : ""}`;
-  return holding("tr", heading(name), bar(text, 0, share, share));
+  return row(heading(name), bar(text, 0, share, share));
 }
 
 function fieldwork(summary) {
@@ -110,12 +106,14 @@ function show(summary) {
   write("state", state(summary).filter(Boolean).join(" "));
   write("starting-model", isTold ? "" : summary.starting_model);
   write("problem", problem ? `${problem} Every answer is still being saved.` : "");
+  write("broken", summary.broken_pictures.map((each) => `${each} Respondents are waiting for it.`).join(" "));
+  byId("important").hidden = ranking[0]?.important === undefined;
   byId("invitations").hidden = !summary.invitations;
   byId("quotas").hidden = !quotas.length;
   byId("table").hidden = !ranking.length;
   byId("part-worths").hidden = !part_worths.length;
   const counts = Object.entries(STATUSES).map(([status, name]) => [name, summary.interviews[status]]);
-  draw("counts", counts, ([name, count]) => holding("div", element("dt", name), element("dd", count)));
+  draw("counts", counts, ([name, count]) => holding("div", "", [element("dt", name), element("dd", count)]));
   draw("quota-rows", quotas, quotaRow);
   draw("ranking", ranking, itemRow);
   draw("levels", part_worths, levelRow);
@@ -139,8 +137,10 @@ async function refresh() {
   }
 }
 
+// It may come with the link that it ends, or with the whole line that was printed.
 function use(text) {
-  saved.set((secret = text.trim().replace(/[^!-~]/g, "?"))); // a header holds only ASCII
+  const last = text.trim().split(/[#\s]/).at(-1);
+  saved.set((secret = last.replace(/[^!-~]/g, "?") || "?")); // a header holds only ASCII
   refresh();
 }
 
@@ -156,20 +156,32 @@ byId("unlock").onsubmit = (event) => {
   use(byId("secret").value);
   event.target.reset();
 };
+// Says so if `work` fails, where the next refresh will not wipe it out.
+async function attempt(failure, path, body, work) {
+  write("failed", "");
+  try {
+    const reply = await request(path, body);
+    if (reply.ok) await work?.(reply);
+    else write("failed", `${failure} ${(await reply.json()).detail}`);
+  } catch {
+    write("failed", `${failure} The survey is not answering. Try again.`);
+  }
+  refresh();
+}
+
 for (const button of document.querySelectorAll("[data-file]")) {
   const download = button.dataset.file;
-  button.onclick = async () => {
-    const reply = await request(`${download}?${new URLSearchParams({ page })}`).catch(() => null);
-    if (!reply?.ok) return refresh(); // which says what is wrong
-    const href = URL.createObjectURL(await reply.blob());
-    Object.assign(element("a"), { href, download }).click();
-    setTimeout(() => URL.revokeObjectURL(href), 60000);
-  };
+  const path = `${download}?${new URLSearchParams({ page })}`;
+  button.onclick = () =>
+    attempt("Nothing was downloaded.", path, null, async (reply) => {
+      const href = URL.createObjectURL(await reply.blob());
+      Object.assign(element("a"), { href, download }).click();
+      setTimeout(() => URL.revokeObjectURL(href), 60000);
+    });
 }
-byId("close").onclick = async () => {
+byId("close").onclick = () => {
   if (!isClosed && !confirm("Close the survey? Interviews that are under way stop too, and for good if they are sent back to a panel.")) return;
-  await request("closed", { closed: !isClosed }).catch(() => null);
-  refresh();
+  attempt(`The survey was not ${isClosed ? "opened" : "closed"}.`, "closed", { closed: !isClosed });
 };
 byId("delete").onsubmit = async (event) => {
   event.preventDefault();

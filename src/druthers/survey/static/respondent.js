@@ -1,10 +1,22 @@
 import { byId, element, pause, remembered } from "./common.js";
-import { STEPS, say, settings } from "./steps.js";
+import { PictureError, pictures } from "./pictures.js";
+import { STEPS, face } from "./steps.js";
+import { label, learnHyphens, say, settings } from "./text.js";
+
+// Milliseconds without input after an answer, and again once the next step has appeared. The two
+// outlast a double tap, and each is less than anyone needs to look and decide.
+const DEAF = 300;
+const SLOW = 600; // milliseconds, after which a wait for pictures is shown
 
 const id = idInLink();
-const saved = remembered("localStorage", `druthers token ${location.pathname}${id ? ` ${id}` : ""}`);
+const place = `${location.pathname}${id ? ` ${id}` : ""}`;
+const saved = remembered("localStorage", `druthers token ${place}`);
+const savedAnswer = remembered("sessionStorage", `druthers answer ${place}`);
 let token = settings.id_parameters.length && !id ? null : saved.get();
-let isOpen = false; // whether the step on show can be answered
+let lastAnswer = JSON.parse(savedAnswer.get()); // as the route `undo` names it
+let wasRefused = false; // the last thing that they did
+let acts = 0;
+let deafness;
 
 // URLSearchParams would turn the + of an ID such as "q+Zx==" into a space.
 function idInLink() {
@@ -13,28 +25,79 @@ function idInLink() {
   return settings.id_parameters.flatMap(named)[0]?.[1];
 }
 
-// Tries until the server gives a verdict. An answer may safely be sent twice.
+// Never settles if the respondent acts meanwhile, which ends the work on their earlier act.
+async function unlessOvertaken(promise) {
+  const before = acts;
+  await Promise.allSettled([promise]);
+  return acts === before ? promise : new Promise(() => {});
+}
+
+// Tries until the server gives a verdict. Every request may safely be sent twice.
 async function request(path, body) {
   const post = body && {
     method: "POST",
     headers: { "Content-Type": "application/json" },
     body: JSON.stringify(body),
   };
+  const attempt = async () => {
+    const signal = AbortSignal.timeout?.(20000);
+    const reply = await fetch(`api/respondents${path}`, { ...post, signal });
+    const isVerdict = reply.status !== 429 && reply.status < 500;
+    return isVerdict && { ...(await reply.json()), ok: reply.ok, code: reply.status };
+  };
   for (let wait = 500; ; wait = Math.min(2 * wait, 5000)) {
-    try {
-      const signal = AbortSignal.timeout?.(20000);
-      const reply = await fetch(`api/respondents${path}`, { ...post, signal });
-      if (reply.status !== 429 && reply.status < 500) {
-        const result = { ...(await reply.json()), ok: reply.ok };
-        byId("problem").textContent = "";
-        return result;
-      }
-    } catch {
-      // The network or the server is down.
-    }
-    byId("problem").textContent = say("offline");
-    await pause(wait);
+    const verdict = await unlessOvertaken(attempt().catch(() => null));
+    byId("problem").textContent = verdict ? "" : say("offline");
+    if (verdict) return verdict;
+    await unlessOvertaken(pause(wait));
   }
+}
+
+function ignoreInput() {
+  clearTimeout(deafness);
+  document.body.classList.add("deaf");
+  deafness = setTimeout(() => document.body.classList.remove("deaf"), DEAF);
+}
+
+// Says whether it was taken. The next step follows, unless `work` gives false.
+function act(work) {
+  if (document.body.classList.contains("deaf")) return false;
+  acts += 1;
+  wasRefused = false;
+  ignoreInput();
+  unlessOvertaken(Promise.all([work(), pause(DEAF)])).then(([done]) => done === false || next());
+  return true;
+}
+
+function remember(answer) {
+  savedAnswer.set(JSON.stringify((lastAnswer = answer)));
+}
+
+// Until the next step appears, a later answer takes the place of this one.
+function send(path, body, complain) {
+  const named = { question: body.question, name: body.name };
+  const which = { begin: null, answers: named, background: named, anchor: { anchor: true } }[path];
+  return act(async () => {
+    const before = lastAnswer;
+    remember(which);
+    let reply = await request(`/${token}/${path}`, body);
+    // Another is stored: from a second tab, or because the server stopped before it could say so.
+    if (reply.code === 409 && which && (await request(`/${token}/undo`, which)).ok) {
+      reply = await request(`/${token}/${path}`, body);
+    }
+    if (reply.code === 422 && complain) {
+      remember(before);
+      complain();
+      return false;
+    }
+    wasRefused = !reply.ok;
+    if (wasRefused) remember(null);
+  });
+}
+
+async function undo() {
+  wasRefused = !(await request(`/${token}/undo`, lastAnswer)).ok;
+  remember(null);
 }
 
 async function next() {
@@ -44,77 +107,97 @@ async function next() {
     const joined = await request("", { id });
     if (!joined.ok) return finish({ status: "bad_link", ...joined });
     saved.set((token = joined.token));
+    remember(null);
     step = await request(`/${token}/question`);
   }
   return step.done ? finish(step) : show(step);
 }
 
+function turnTo(section, { mayUndo, isRefusalTold = wasRefused }) {
+  for (const name of ["asking", "waiting", "finished"]) byId(name).hidden = name !== section;
+  byId("undo").hidden = !(mayUndo && lastAnswer);
+  byId("refused").textContent = isRefusalTold ? say("too_late") : "";
+  if (acts && section !== "waiting") ignoreInput();
+}
+
+// Nothing can be answered until all of its pictures are there.
 async function show(step) {
-  const controls = await STEPS[step.step](step, send);
+  learnHyphens(step);
+  const making = Promise.resolve(STEPS[step.step](step, send));
+  const isSlow = Promise.race([making.then(() => false), pause(SLOW).then(() => true)]);
+  let controls;
+  try {
+    if (await unlessOvertaken(isSlow)) turnTo("waiting", { mayUndo: true });
+    controls = await unlessOvertaken(making);
+  } catch (error) {
+    if (!(error instanceof PictureError)) throw error;
+    turnTo("waiting", { mayUndo: true });
+    return unlessOvertaken(pause(1500)).then(next); // the owner may have changed the items
+  }
   const count = step.id ? say("progress", { number: step.answered + 1, total: step.total }) : "";
   const focused = byId("controls").contains(document.activeElement) && document.activeElement.id;
-  byId("prompt").textContent = step.prompt ?? say("title");
+  byId("prompt").replaceChildren(label(step.prompt ?? say("title")));
   byId("count").textContent = count;
   byId("counting").hidden = !count;
   Object.assign(byId("progress"), { max: step.total, value: step.answered });
   byId("controls").replaceChildren(...controls);
-  byId("finished").hidden = true;
-  byId("asking").hidden = false;
+  turnTo("asking", { mayUndo: true });
   // Among pairs the focus stays put, and the next two are read out. Other steps start at the top.
   const isPair = step.step === "pairs";
   byId("spoken").textContent = isPair ? `${count}: ${say("either", step)}` : count;
   ((isPair && focused && byId(focused)) || byId("prompt")).focus({ preventScroll: true });
   scrollTo(0, 0);
-  isOpen = true;
 }
 
-// Says whether it was taken. The pause keeps a double tap from answering the next step unseen.
-function send(path, body) {
-  if (!isOpen) return false;
-  isOpen = false;
-  Promise.all([request(`/${token}/${path}`, body), pause(250)]).then(next);
-  return true;
-}
-
-function ranked(row, hideLabels) {
-  const line = element("li");
-  if (row.picture) {
-    const alt = hideLabels ? row.item : "";
-    line.append(Object.assign(new Image(), { src: row.picture, alt }));
-  }
-  if (!row.picture || !hideLabels) line.append(element("bdi", row.item));
-  if (!row.seen) line.append(element("span", ` ${say("not_shown")}`, "quiet"));
+// The ranking does not wait for its pictures.
+function ranked({ item, picture, seen }, hideLabels) {
+  const [line, shown] = [element("li"), element("div", "", "face")];
+  shown.append(...face(item, picture && "", hideLabels)); // with an empty frame
+  if (!seen) shown.append(element("span", ` ${say("not_shown")}`, "quiet"));
+  const fill = () =>
+    pictures([picture]).then(
+      (found) => shown.firstChild.append(...found),
+      () => pause(5000).then(() => line.isConnected && fill()),
+    );
+  if (picture) fill();
+  line.append(shown);
   return line;
 }
 
 async function finish({ status = "complete", redirect }) {
   const own = status === "complete" && settings.own_ranking && (await request(`/${token}/ranking`));
-  if (own && !own.ok) return pause(500).then(next); // the owner has just added questions
-  const wasRefused = status === "bad_link" || status === "closed";
-  byId("thanks").textContent = say(wasRefused || status === "deleted" ? "title" : "thanks");
+  if (own && !own.ok) return unlessOvertaken(pause(500)).then(next); // there are more questions now
+  const isShutOut = status === "bad_link" || status === "closed";
+  byId("thanks").textContent = say(isShutOut || status === "deleted" ? "title" : "thanks");
   byId("ending").textContent = say(status === "declined" ? "screened_out" : status);
   byId("own").hidden = !own;
-  if (own) byId("ranking").replaceChildren(...own.ranking.map((row) => ranked(row, own.hide_labels)));
+  if (own) {
+    learnHyphens(own);
+    byId("ranking").replaceChildren(...own.ranking.map((row) => ranked(row, own.hide_labels)));
+  }
   byId("again").textContent = say(status === "deleted" ? "restart" : "again");
-  byId("again").hidden = status !== "deleted" && (wasRefused || !settings.shared_device);
+  byId("again").hidden = status !== "deleted" && (isShutOut || !settings.shared_device);
   Object.assign(byId("leave"), { hidden: !redirect, href: redirect ?? "" });
   byId("spoken").textContent = "";
   byId("controls").replaceChildren();
-  byId("asking").hidden = true;
-  byId("finished").hidden = false;
+  // The other endings say themselves why an answer was not taken.
+  const isRefusalTold = wasRefused && ["complete", "screened_out", "declined"].includes(status);
+  turnTo("finished", { mayUndo: status === "complete" && !redirect, isRefusalTold });
   byId("thanks").focus();
-  if (redirect && !own) location.replace(redirect); // with a ranking to read, they follow the link
+  scrollTo(0, 0);
+  if (redirect && !own && !isRefusalTold) location.replace(redirect); // or they read, then follow it
 }
 
-byId("again").onclick = () => {
-  byId("finished").hidden = true;
-  token = null;
-  next();
-};
+byId("undo").onclick = () => act(undo);
+byId("again").onclick = () =>
+  act(() => {
+    byId("finished").hidden = byId("undo").hidden = true;
+    token = null;
+  });
 addEventListener("keydown", (event) => {
   if (event.altKey || event.ctrlKey || event.metaKey || event.shiftKey) return;
-  const keyed = [...document.querySelectorAll("[aria-keyshortcuts]")].find((each) =>
-    each.getAttribute("aria-keyshortcuts").split(" ").includes(event.key),
+  const keyed = [...document.querySelectorAll("#asking:not([hidden]) [aria-keyshortcuts]")].find(
+    (each) => each.getAttribute("aria-keyshortcuts").split(" ").includes(event.key),
   );
   if (keyed || (event.repeat && event.key === "Enter")) event.preventDefault();
   if (!event.repeat) keyed?.click(); // one press, one answer

@@ -1,66 +1,86 @@
-// The controls of each kind of step. Each is given the step and `send(path, body)`.
-import { byId, element, pause } from "./common.js";
+// The controls of each kind of step. Each is given the step and `send(path, body, complain)`.
+import { byId, element, holding } from "./common.js";
+import { pictures } from "./pictures.js";
+import { label, say, written } from "./text.js";
 
-export const settings = JSON.parse(byId("settings").textContent);
-
-export const say = (name, values = {}) =>
-  settings.words[name].replace(/\{(\w+)\}/g, (_, key) => written(values[key]));
-
-const written = (value) => value.toLocaleString(document.documentElement.lang);
-
-function holding(tag, className, children, attributes = {}) {
-  const made = element(tag, "", className);
-  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
-  made.append(...children);
-  return made;
-}
-
-const group = (className, children, role = "group") =>
-  holding("div", className, children, { role, "aria-labelledby": "prompt" });
+const group = (className, children, role = "group", title = "prompt") =>
+  holding("div", className, children, { role, "aria-labelledby": title });
 
 const button = (children, className, onclick, attributes = {}) =>
   Object.assign(holding("button", className, children, { type: "button", ...attributes }), {
     onclick,
   });
 
-const radio = (name, value, attributes = {}) =>
+const input = (name, value, attributes = {}) =>
   holding("input", "", [], { type: "radio", name, value, ...attributes });
 
-const option = (name, value, children) =>
-  holding("label", "option", [radio(name, value), ...children]);
+const option = (name, value, children, attributes) =>
+  holding("label", "option", [input(name, value, attributes), ...children]);
 
-// `read` gives the answer, or nothing while it is not whole.
-function form(children, read, send, complaint = "unanswered") {
+const complain = (text) => byId("unanswered").replaceChildren(element("span", text));
+
+// `read` gives the answer; or while that is not whole, nothing, or the name of a complaint.
+function form(children, read, send) {
   const alert = holding("p", "", [], { id: "unanswered", role: "alert" });
   const next = holding("div", "actions", [element("button", say("next"), "main")]);
   const made = holding("form", "", [...children, alert, next]);
   made.oninput = () => alert.replaceChildren();
   made.onsubmit = (event) => {
     event.preventDefault();
-    const answer = read(Object.fromEntries(new FormData(made)));
-    alert.replaceChildren(answer ? "" : element("span", say(complaint)));
-    if (answer) send(answer);
+    const answer = read(Object.fromEntries(new FormData(made))) || "unanswered";
+    typeof answer === "string" ? complain(say(answer)) : send(answer);
   };
   return [made];
 }
 
-async function face(label, address, hideLabel) {
-  const text = element("bdi", label);
-  if (!address) return [text];
-  const picture = Object.assign(new Image(), { src: address, alt: "" });
-  try {
-    await Promise.race([picture.decode(), pause(5000)]); // so that all appear together
-  } catch {
-    return [text];
-  }
-  if (hideLabel) text.className = "unseen";
-  return [picture, text];
+// With a picture, a hidden label is for screen readers alone.
+export function face(text, picture, hideLabel) {
+  if (picture === null) return [label(text)];
+  const name = Object.assign(label(text), { className: hideLabel ? "unseen" : "" });
+  return [holding("span", "frame", [picture]), name];
 }
 
-const faces = ({ items, pictures, hide_labels }) =>
-  Promise.all(items.map((label, at) => face(label, pictures[at], hide_labels)));
+async function faces({ items, pictures: addresses, hide_labels }) {
+  const images = await pictures(addresses);
+  return items.map((text, at) => face(text, images[at], hide_labels));
+}
 
 const answering = (step, send) => (answer) => send("answers", { question: step.id, ...answer });
+
+// The form of a set, with the anchoring question below it if the study has one.
+function setForm(step, send, controls, read) {
+  if (!step.anchor) return form([controls], read, answering(step, send));
+  const title = holding("h2", "", [label(say("anchor_dual"))], { id: "anchor" });
+  const verdicts = ["all", "some", "none"].map((each) =>
+    option("anchor", each, [label(say(`${each}_important`))]),
+  );
+  const readBoth = (fields) => {
+    const answer = read(fields);
+    return typeof answer === "object" ? fields.anchor && { ...answer, anchor: fields.anchor } : answer;
+  };
+  const asked = [controls, title, group("list", verdicts, "radiogroup", "anchor")];
+  return form(asked, readBoth, answering(step, send));
+}
+
+// Sends the places of those ticked, of which there must be one. The one at `alone` goes with no other.
+function ticking(shown, alone, send) {
+  const options = shown.map((own, at) => option("ticked", at, own, { type: "checkbox" }));
+  const boxes = options.map((each) => each.firstChild);
+  boxes.forEach((box, at) => {
+    const rivals = boxes.filter((_, other) => (other === alone) !== (at === alone));
+    box.onchange = () => rivals.forEach((rival) => (rival.checked = false));
+  });
+  const ticked = () => [...boxes.keys()].filter((at) => boxes[at].checked);
+  const hint = element("p", say("how_to_tick"), "quiet");
+  return form([hint, group("list", options)], () => ticked().length && ticked(), send);
+}
+
+async function anchor(step, send) {
+  const none = step.items.length;
+  return ticking([...(await faces(step)), [label(say("none"))]], none, (ticked) =>
+    send("anchor", { important: ticked.filter((at) => at !== none) }),
+  );
+}
 
 function introduction(step, send) {
   const reply = (agree) => () => send("begin", { agree });
@@ -74,22 +94,52 @@ function introduction(step, send) {
   ].filter(Boolean);
 }
 
-function background({ name, options }, send) {
-  const listed = options.map((text, at) => option("chosen", at, [element("bdi", text)]));
+// The server reads it. A field of the type "number" would take "1,5" for 15 in some languages.
+function number({ name, min, max, decimals }, send) {
+  const values = { min, max, example: [1, 1.5, 1.25][decimals] };
+  const hint = say(decimals ? "decimal_number" : "whole_number", values);
+  const field = input("typed", "", {
+    type: "text",
+    inputmode: min < 0 ? "text" : decimals ? "decimal" : "numeric", // whose keys have no minus
+    dir: "ltr",
+    maxlength: 20,
+    autocomplete: "off",
+    "aria-labelledby": "prompt",
+    "aria-describedby": "hint",
+  });
   return form(
-    [group("list", listed, "radiogroup")],
+    [holding("p", "quiet", [hint], { id: "hint" }), field],
+    ({ typed }) => typed && { name, number: typed },
+    (answer) => send("background", answer, () => complain(hint)),
+  );
+}
+
+function background(step, send) {
+  if (step.kind === "number") return number(step, send);
+  const { name, options } = step;
+  const shown = options.map((text) => [label(text)]);
+  if (step.kind === "several") {
+    return ticking(shown, options.indexOf(step.none), (ticked) =>
+      send("background", { name, options: ticked.map((at) => options[at]) }),
+    );
+  }
+  return form(
+    [group("list", shown.map((own, at) => option("chosen", at, own)), "radiogroup")],
     ({ chosen }) => chosen && { name, option: options[chosen] },
     (answer) => send("background", answer),
   );
 }
 
 async function pairs(step, send) {
-  const [items, pictures] = [[step.a, step.b], [step.a_picture, step.b_picture]];
-  const [a, b] = await faces({ ...step, items, pictures });
+  const both = { items: [step.a, step.b], pictures: [step.a_picture, step.b_picture] };
+  const [a, b] = await faces({ ...step, ...both });
   const arrows = ["ArrowLeft", "ArrowRight"];
   if (document.dir === "rtl") arrows.reverse(); // the first item is then on the right
   const choice = (id, children, className, keys) => {
-    const pick = () => answering(step, send)({ outcome: id }) && byId(id).classList.add("chosen");
+    const pick = () => {
+      if (!answering(step, send)({ outcome: id })) return;
+      for (const each of ["a", "b", "tie"]) byId(each).classList.toggle("chosen", each === id);
+    };
     return button(children, className, pick, { id, "aria-keyshortcuts": keys });
   };
   return [
@@ -105,34 +155,37 @@ async function pairs(step, send) {
 async function bestWorst(step, send) {
   const rows = (await faces(step)).map((shown, at) => {
     const cell = (name) => {
-      const input = radio(name, at, { "aria-label": `${say(name)}: ${step.items[at]}` });
-      return holding("td", "", [holding("label", "", [input])]);
+      const mark = input(name, at, { "aria-label": `${say(name)}: ${step.items[at]}` });
+      return holding("td", "", [holding("label", "", [mark])]);
     };
     const item = holding("th", "", [holding("div", "face", shown)], { scope: "row" });
     return holding("tr", "", [cell("best"), item, cell("worst")]);
   });
-  const [best, worst] = ["best", "worst"].map((n) => holding("th", "", [say(n)], { scope: "col" }));
+  const [best, worst] = ["best", "worst"].map((name) =>
+    holding("th", name, [holding("div", "", [label(say(name))])], { scope: "col" }),
+  );
   const head = holding("thead", "", [holding("tr", "", [best, element("td"), worst])]);
   const table = holding("table", "best-worst", [head, holding("tbody", "", rows)], {
     "aria-labelledby": "prompt",
   });
   // One item may hold both marks for a moment, since arrow keys pass over it on their way.
-  const read = ({ best, worst }) => best && worst && best !== worst && { best: +best, worst: +worst };
-  return form([table], read, answering(step, send), "two_marks");
+  const read = ({ best, worst }) =>
+    best && worst && best !== worst ? { best: +best, worst: +worst } : "two_marks";
+  return setForm(step, send, table, read);
 }
 
 function profile(attributes, levels, at) {
   const rows = attributes.map((name, row) =>
     holding("tr", "", [
-      holding("th", "", [element("bdi", name)], { scope: "row" }),
-      holding("td", "", [element("bdi", levels[row])]),
+      holding("th", "", [label(name)], { scope: "row" }),
+      holding("td", "", [label(levels[row])]),
     ]),
   );
   const title = say("option", { number: at + 1 });
   const spoken = attributes.map((name, row) => `${name}: ${levels[row]}`).join("; ");
-  const input = radio("chosen", at, { "aria-label": `${title}. ${spoken}` });
+  const mark = input("chosen", at, { "aria-label": `${title}. ${spoken}` });
   return holding("div", "profile", [
-    holding("label", "", [input, title]),
+    holding("label", "", [mark, label(title)]),
     holding("table", "", [holding("tbody", "", rows)], { "aria-label": title }),
   ]);
 }
@@ -141,12 +194,14 @@ async function choice(step, send) {
   const offers = step.profiles
     ? step.profiles.map((levels, at) => profile(step.attributes, levels, at))
     : (await faces(step)).map((shown, at) => option("chosen", at, shown));
-  const none = step.none ? [option("chosen", "none", [say("none")])] : [];
+  const none = step.none ? [option("chosen", "none", [label(say("none"))])] : [];
   const offered = group(step.profiles ? "profiles" : "list", [...offers, ...none], "radiogroup");
-  offered.style.setProperty("--across", Math.ceil(offers.length / Math.ceil(offers.length / 5)));
+  const across = (most) => Math.ceil(offers.length / Math.ceil(offers.length / most));
+  offered.style.setProperty("--across", across(5));
+  offered.style.setProperty("--across-phone", across(4));
   offered.style.setProperty("--rows", (step.attributes?.length ?? 0) + 1);
   const read = ({ chosen }) => chosen && { chosen: chosen === "none" ? chosen : +chosen };
-  return form([offered], read, answering(step, send));
+  return setForm(step, send, offered, read);
 }
 
 async function ranking(step, send) {
@@ -176,4 +231,4 @@ async function ranking(step, send) {
   );
 }
 
-export const STEPS = { introduction, background, pairs, "best-worst": bestWorst, choice, ranking };
+export const STEPS = { introduction, background, pairs, "best-worst": bestWorst, choice, ranking, anchor };
