@@ -126,10 +126,8 @@ class ItemChooser:
         else:
             (posterior, person), everything = _believed(prior, answered), np.arange(items)
             merit, _ = posterior.differences(np.full(items, person), everything, 0 * everything)
-        place = self._study.places
-        grouped.append(
-            ([place[label] for label in important], [1 - is_so for is_so in important.values()])
-        )
+        anchored = [self._study.places[label] for label in important]
+        grouped.append((anchored, [int(not is_so) for is_so in important.values()]))
         return [self._labels[item] for item in agreeing_order(merit, grouped, _OWN_RANKING)]
 
 

@@ -237,11 +237,9 @@ def _part_worths(record: Record, plan: Plan) -> list[dict[Any, Any]]:
         name, level = row["attribute"], row["level"]
         if name == NONE:
             row.update(attribute=none, level=none)
-        else:  # a row of an interaction has two of each
-            parts = (
-                [(name, level)]
-                if (name, level) in written
-                else zip(name.split(BY), level.split(BY), strict=False)
-            )
+        elif (name, level) in written:
+            row["level"] = written[name, level]
+        else:  # of two attributes that interact
+            parts = zip(name.split(BY), level.split(BY), strict=False)
             row["level"] = BY.join(written.get(part, part[1]) for part in parts)
     return found

@@ -251,16 +251,15 @@ def _mention_english(top: Section, study: Study) -> None:
     if study.language.lower().split("-")[0] == "en":
         return
     kinds = {each.kind for each in study.background}
+    nones, is_direct = {each.none for each in study.background}, study.anchor == "direct"
     is_used = {
         "always": True,
         study.kind: True,
         "form": study.kind != "pairs" or study.background,
         "profiles": study.attributes,
-        "none": study.none
-        or study.anchor == "direct"
-        or any(each.none == words.WORDS["none"] for each in study.background),
+        "none": study.none or is_direct or words.WORDS["none"] in nones,
         study.anchor: True,
-        "several": study.anchor == "direct" or "several" in kinds,
+        "several": is_direct or "several" in kinds,
         "number": "number" in kinds,
         "pictures": study.items.pictures,
         "introduction": study.introduction and not study.consent,

@@ -4,7 +4,6 @@ One thread at a time calls these methods, all but `tidy` inside a transaction of
 """
 
 from collections.abc import Mapping, Sequence
-from random import Random
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from druthers.survey import ids
 from druthers.survey.background import Background
 from druthers.survey.changes import adopt
 from druthers.survey.choosing import ItemChooser, ProfileChooser
-from druthers.survey.picture_files import version_of
+from druthers.survey.faces import faces, items_to_anchor, picture_address
 from druthers.survey.refitting import Plan
 from druthers.survey.replies import RefusalError, answer_of
 from druthers.survey.schema import explained
@@ -22,7 +21,6 @@ from druthers.survey.screening import BackgroundQuestion, Backgrounds
 from druthers.survey.store import Invitations, Question, Respondent, Store
 from druthers.survey.study import Shown, Status
 
-_MOST_TO_ANCHOR = 20  # items in the direct anchoring question
 Reply = dict[str, Any]
 
 
@@ -204,14 +202,10 @@ class Survey:
     def _owes_anchor(self, person: Respondent) -> bool:
         return self.study.anchor == "direct" and person.important is None
 
-    def _to_anchor(self, person: Respondent) -> list[str]:
-        """A random sample in a random order, and always the same for one person."""
-        labels = sorted(self.study.places)
-        return Random(person.id).sample(labels, min(len(labels), _MOST_TO_ANCHOR))
-
     def answer_anchor(self, token: str, ticked: Sequence[int]) -> None:
         person = self._holder(token)
-        if not set(ticked) <= set(range(len(labels := self._to_anchor(person)))):
+        labels = items_to_anchor(self.study, person.id)
+        if max(ticked, default=0) >= len(labels):
             raise RefusalError(422, f"Give places from 0 to {len(labels) - 1}.")
         important = {label: at in ticked for at, label in enumerate(labels)}
         if person.important == important:
@@ -254,10 +248,8 @@ class Survey:
         progress = {"done": False, "answered": answered, "total": total}
         has_more = answered < total or self._owes_anchor(person)
         if self._has_ended(person) or not has_more or is_closed:
-            is_short = answered == total < study.all_questions
-            return (
-                progress | {"done": True, "nothing_left": is_short} | self._ending(person, has_more)
-            )
+            ending = {"done": True, "nothing_left": answered == total < study.all_questions}
+            return progress | ending | self._ending(person, has_more)
         if self._must_begin(person):
             self.store.renew_page(person.id)
             texts = {"introduction": study.introduction, "consent": study.consent}
@@ -265,14 +257,14 @@ class Survey:
         if own := self._open_background(person):
             return {"step": "background", **own.fields(), **progress}
         if answered == total:
-            prompt, faces = study.all_words["anchor_direct"], self._faces(self._to_anchor(person))
-            return {"step": "anchor", "prompt": prompt, **faces, **progress}
+            prompt, shown = study.all_words["anchor_direct"], items_to_anchor(study, person.id)
+            return {"step": "anchor", "prompt": prompt, **faces(study, shown), **progress}
         if len(history) == answered:
             history.append(self.store.ask(person.id, answered, self._next(person, history, hurry)))
         return {
             "step": study.kind,
             "id": history[-1].id,
-            **self._faces(history[-1].shown),
+            **faces(study, history[-1].shown),
             **({"anchor": True} if study.anchor == "dual" else {}),
             "prompt": study.prompt,
             **progress,
@@ -301,26 +293,6 @@ class Survey:
         self.chosen, self.hurried = self.chosen + 1, self.hurried + hurry
         return self._chooser.choose(history, None if known is None or hurry else known.prior)
 
-    def _faces(self, shown: Shown) -> Reply:
-        study = self.study
-        faces: Reply = {"hide_labels": study.hide_labels}
-        if study.attributes:
-            return faces | {
-                "attributes": list(study.attributes),
-                "profiles": shown,
-                "none": study.none,
-            }
-        pictures = list(map(self._picture, shown))
-        if study.kind == "pairs":
-            return faces | dict(
-                zip(("a", "b", "a_picture", "b_picture"), shown + pictures, strict=True)
-            )
-        return faces | {"items": shown, "pictures": pictures}
-
-    def _picture(self, label: str) -> str | None:
-        path = self.study.items.pictures.get(item := self.study.places[label])
-        return None if path is None else f"pictures/{item}?{version_of(path)}"
-
     def own_ranking(self, token: str) -> Reply:
         """As they first saw it, whatever has been learned from others since."""
         person, chooser, study = self._holder(token), self._chooser, self.study
@@ -338,7 +310,7 @@ class Survey:
             self.store.keep_own_ranking(person.id, labels)
         seen = {label for past in history if past.answer for label in past.shown} | {*important}
         ranking = [
-            {"item": label, "picture": self._picture(label), "seen": label in seen}
+            {"item": label, "picture": picture_address(study, label), "seen": label in seen}
             for label in labels
             if label in study.places
         ]
