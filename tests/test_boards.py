@@ -306,15 +306,3 @@ def test_the_command_line_gives_the_same_tables(league, tmp_path, capsys):
         "changes --scale elo",
     ):
         assert "90%" in run("explain", *topic.split())
-
-
-def test_the_report_draws_contexts_judges_and_histories(tmp_path):
-    votes = arena(1500, 6, contexts=2, deviation=0.4, days=60, drift=0.4).votes
-    votes = votes.replace({"category": {"c0": "people", "c1": "_<b>$x$"}})
-    druthers.fit(votes, context="category", time="date").report(tmp_path / "page.html")
-    page = (tmp_path / "page.html").read_text("utf-8")
-    assert all(
-        f'id="chart-{name}"' in page for name in ("contexts", "differences", "judges", "history")
-    )
-    assert "_&lt;b&gt;$x$</text>" in page
-    assert "<b>" not in page

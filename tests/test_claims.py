@@ -31,7 +31,7 @@ def test_a_handful_of_answers_supports_no_claim():
     assert "do not show that people differ" in text
     assert "Only 3 people" in text
     assert "too few answers yet" in text
-    assert "will find" not in text
+    assert "would find" not in text
     for name in ("divisiveness", "axes", "segments", "segment_rankings", "reach"):
         with pytest.warns(druthers.DruthersWarning, match="assumptions"):
             getattr(model.explain, name)()

@@ -118,6 +118,8 @@ def test_every_released_name_takes_the_arguments_that_it_took():
             parameters[0] = "items=None"
         if name == "Model.explain.recommend":  # all users may be asked for in place of one
             parameters[0] = "user=None"
+        if name == "Model.report":  # the default heading depends on whether people answered
+            parameters[1] = "keyword title=None"
         if name == "serve":  # what is not given is as the database remembers, or else as before
             parameters[3:6] = [re.sub("=.*", "=None", one) for one in parameters[3:6]]
         if name == "fit":  # a model may start from its items alone

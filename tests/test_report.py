@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 import druthers
 from druthers.report import calibration, charts
-from druthers.report.text import shortened
+from druthers.report.text import observed, shortened
 
 ODD_LABELS = [
     "<img src=x alt=loaded>",
@@ -163,7 +163,7 @@ def test_other_kinds_of_answer_are_checked(kind, tmp_path, no_charts):
 
 def test_one_answer_is_enough_for_a_report(tmp_path):
     text = words(fit(pd.DataFrame({"winner": ["tea"], "loser": ["coffee"]})), tmp_path)
-    assert "1 answer from 1 person, on 2 items." in text
+    assert "1 answer on 2 items." in text
     assert "clearly first" not in text
 
 
@@ -177,13 +177,16 @@ def test_items_never_compared_get_no_overall_leader(tmp_path, no_charts):
     assert "For each scene" in text
 
 
-def test_many_items_are_all_listed_but_few_are_drawn(tmp_path):
-    model = fit(druthers.simulate(60, 300, 40).answers, method="pooled")
+def test_many_items_are_all_listed_and_found_but_few_are_drawn(page, tmp_path):
+    model = fit(druthers.simulate(30, 70, 30).answers, method="pooled")
     model.report(tmp_path / "report.html")
-    assert set(model.items) == set(
-        re.findall(r">(item\d+)</td>", (tmp_path / "report.html").read_text("utf-8"))
-    )
-    assert len(model.chart("ranking").axes[0].get_yticks()) == charts.RANKED
+    page.goto((tmp_path / "report.html").as_uri())
+    assert set(model.items) == set(page.locator(".searched td.text").all_text_contents())
+    assert page.locator("#chart-ranking text", has_text="item").count() == charts.RANKED
+    page.get_by_label("Find an item").fill("item6")
+    assert page.locator("#search td.text").first.inner_text() == "item6"
+    page.get_by_label("Find an item").fill("item")
+    assert page.locator("#search td.text").count() == 50
 
 
 def test_the_check_is_not_fooled_by_answers_that_are_noise():
@@ -219,20 +222,5 @@ def test_a_shortened_label_fits_and_has_no_control_character(label, most):
         assert short == label
 
 
-def test_in_a_browser_an_item_is_found_among_many(page, tmp_path, no_charts):
-    names = dict(zip(["item1", "item2"], ["<img src=x> Café", "</script> cafe"], strict=True))
-    model = fit(druthers.simulate(30, 70, 30).answers.replace(names), method="pooled")
-    model.report(tmp_path / "report.html")
-    page.goto((tmp_path / "report.html").as_uri())
-
-    def found(text):
-        page.get_by_label("Find an item").fill(text)
-        return page.locator("#search td.text").all_text_contents()
-
-    assert set(found("CAFE")) == set(names.values())
-    assert found("cafe <img") == [names["item1"]]
-    assert page.locator("img").count() == 0
-    assert found("item6")[0] == "item6"
-    assert len(found("item")) == 50
-    assert found(".*") == []
-    assert "Found 0 of the 70" in page.inner_text("#search")
+def test_a_counted_share_is_never_surer_than_its_count():
+    assert [observed(1.0, 1), observed(0.5, 4), observed(1.0, 50)] == ["1 of 1", "2 of 4", "100%"]

@@ -222,7 +222,7 @@ def test_what_was_asked_for_is_on_the_page_though_people_seem_alike(model, tmp_p
     monkeypatch.setattr("druthers.api.support._evidence_of_differences", lambda _: 0.0)
     assert 'id="offer"' not in sent(model, tmp_path / "r.html")
     text = sent(model, tmp_path / "r.html", line_up=2, segments=2)
-    assert "will find their favourite. The answers do not show that people differ." in text
+    assert "would find their favourite. The answers do not show that people differ." in text
     assert 'id="offer"' in text
     assert "Segment 1" in text
 

@@ -3,13 +3,16 @@
 import html
 import re
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 import pandas as pd
 import pytest
+from pages import faults, printed
 from studies import model_of, study
 
 import druthers
+from druthers.report.study import StudyFindings, lines
 
 pytestmark = pytest.mark.usefixtures("quick")
 
@@ -58,10 +61,11 @@ def test_in_a_browser_the_simulator_agrees_with_python(direction, page, tmp_path
 
     rows = [(BRANDS[0], "small", 27.5), (BRANDS[1], "large", 20), (BRANDS[2], "small", 10)]
     agrees(rows, none=True)
-    assert not page.inner_text("[role=status]")
+    assert "No answer" not in page.inner_text(".products")
     page.get_by_role("button", name="Add a product").click()
     agrees([rows[1], (BRANDS[0], "large", 45), rows[1], (BRANDS[2], "small", 5)], none=False)
-    assert "outside the tested range, 10 to 30" in page.inner_text("[role=status]")
+    warning = cards.nth(1).get_by_text("Outside the tested range, 10 to 30").bounding_box()
+    assert 0 < warning["y"] - cards.nth(1).get_by_label("price").bounding_box()["y"] < 50
     agrees([rows[1], (BRANDS[1], "large", 21), (BRANDS[1], "large", 17), rows[2]], none=True)
     page.get_by_label("People may choose none").uncheck()
     cards.first.get_by_role("button", name="Remove").click()
@@ -71,8 +75,7 @@ def test_in_a_browser_the_simulator_agrees_with_python(direction, page, tmp_path
     assert set(BRANDS) <= set(page.locator("#chart-part_worths text").all_text_contents())
     assert BRAND in page.locator("#importance td.text").all_text_contents()
     assert page.locator("img, b, u").count() == 0
-    page.set_viewport_size({"width": 360, "height": 700})
-    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    assert faults(page, {"width": 360, "height": 700}) == []
     assert requests == [path.as_uri()]
 
 
@@ -101,7 +104,7 @@ def test_the_page_opens_on_a_calibrated_market_and_follows_its_profit(model, pag
     assert cards.locator("legend").all_text_contents()[:2] == ["<b>ours", "theirs"]
     ours, theirs, _ = agrees([3, 3])
     assert ours / theirs == pytest.approx(30 / 70, rel=1e-3)
-    assert f"has {theirs:.0f}%" in page.inner_text("#summary")
+    assert f"{theirs:.0f}% for “theirs”" in page.inner_text("#summary")
     cards.first.get_by_label("price").fill("14")
     page.get_by_role("button", name="Add a product").click()
     cards.nth(2).get_by_label("price").fill("16")
@@ -109,6 +112,43 @@ def test_the_page_opens_on_a_calibrated_market_and_follows_its_profit(model, pag
     market = market.sort_index()
     agrees([-3, 3, 4])
     assert page.locator("b").count() == 0
+
+    # The market outlasts a link within the page, leaving it, and a new visit.
+    page.get_by_label("People may choose none").uncheck()
+    shares = cards.locator("output").all_text_contents()
+    page.get_by_role("link", name="What is liked?").click()
+    page.wait_for_url("**#market=*")
+    built = page.url
+    page.goto("about:blank")
+    page.go_back()
+    assert not page.get_by_label("People may choose none").is_checked()
+    assert cards.locator("output").all_text_contents() == shares
+    assert cards.locator("legend").all_text_contents() == ["<b>ours", "theirs", "New product 1"]
+    assert f"{BRANDS[1]}sizesmallprice16" in printed(page).replace(" ", "")  # whole, if wrapped
+    for part, wrong in [
+        ("p=0,0", "p=0,3"),
+        ("p=0,", "p=2,"),
+        (",16", ",<b>"),
+        ("market=", "market=0"),
+    ]:
+        page.goto(built.replace(part, wrong))
+        page.get_by_text("does not fit this report").wait_for()
+        assert cards.first.get_by_label("price").input_value() == "20"
+        page.goto(built)
+        page.get_by_text("New product 1").wait_for()
+    page.get_by_role("button", name="Start again").click()
+    assert cards.last.locator("legend").inner_text() == "None of these"
+    assert "market" not in page.url
+
+
+def test_no_level_or_attribute_is_called_best_on_too_little(model):
+    def said(own):
+        return " ".join(line.answer for line in islice(lines(StudyFindings(own._record)), 2))
+
+    assert "clearly prefer “10” for “price”" in said(model)
+    few = said(model_of(study(3, 3)[0]))
+    assert "No attribute clearly matters most" in few
+    assert "“brand”" in few.partition("No one level is clearly best")[2]
 
 
 def test_charts_and_the_notebook_show_part_worths(model):
@@ -128,4 +168,4 @@ def test_a_model_without_answers_still_has_a_simulator(model, tmp_path):
     druthers.load(tmp_path / "shared.druthers").report(tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text("utf-8")
     assert "saved without its answers" in page
-    assert '"draws": {' in page
+    assert '"draws":{' in page

@@ -103,12 +103,12 @@ def test_the_page_inherits_and_warns_alike(model, page, tmp_path):
     page.get_by_role("button", name="Add a product").click()
     cards = page.locator(".products fieldset:visible")
     cards.last.get_by_label("brand").select_option(label="C")
-    assert "range for “C”, 20 to 60" in page.inner_text("[role=status]")
-    assert "“gold” was never shown with “C”" in page.inner_text("[role=status]")
+    assert "range for “C”, 20 to 60" in cards.last.inner_text()
+    assert "“gold” was never shown with “C”" in cards.last.inner_text()
     cards.last.get_by_label("finish").select_option(label="steel")
     cards.last.get_by_label("box").select_option(label="y")
     cards.last.get_by_label("price").fill("35")
-    assert not page.inner_text("[role=status]")
+    assert "No answer" not in page.inner_text(".products")
     shown = [float(text[:-1]) for text in cards.locator("output").all_text_contents()]
     shares = model.explain.shares(scenario=with_copy(box="y", price=35), base=BASE)["share"]
     np.testing.assert_allclose(shown, shares, atol=0.06)

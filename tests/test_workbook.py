@@ -9,10 +9,11 @@ import openpyxl
 import pandas as pd
 import pytest
 from maxdiffs import study
+from pages import faults, printed
 
 import druthers
 from druthers.cli import main
-from druthers.report import charts, drawing, findings
+from druthers.report import charts, drawing, excel, findings
 
 pytestmark = pytest.mark.filterwarnings("ignore::druthers.DruthersWarning")
 LABELS = ["=1+1", "#N/A", "007", "<b>a\x07", "weight", "_x0041_"]
@@ -87,20 +88,50 @@ def test_a_maxdiff_workbook_has_the_models_figures_and_labels_stay_text(odd, tmp
     assert line_ups["Reach"].tolist() == pytest.approx(explain.line_ups(2, **limits)["reach"])
 
 
-def test_the_page_has_the_same_tables(odd, tmp_path, monkeypatch):
+@pytest.fixture
+def bare(monkeypatch):
+    """A page without its charts, or its test of predictions."""
     monkeypatch.setattr(charts, "draw", lambda *_: None)
     monkeypatch.setattr(drawing, "as_svg", lambda *_: "")
     monkeypatch.setattr(findings.Findings, "check", property(lambda own: own._refuse("Left out.")))
+
+
+def test_the_page_has_the_same_tables_and_prints_them_whole(odd, tmp_path, bare, page, monkeypatch):
+    monkeypatch.setattr(findings.Findings, "flagged", property(lambda own: own.raters.head(13)))
     (model, people), path = odd, tmp_path / "page.html"
+    people = people.assign(town=[f"<'Llanfairpwll{at % 12:02}" for at in range(60)])
     model.report(path, user_features=people, segments=3, line_up=2)
-    page = path.read_text("utf-8")
-    best = model.ranking(scale="ratio").iloc[0]
-    assert f"<td>{best['ratio']:.1f}</td><td>{best['ratio_low']:.1f}" in page
-    assert "They were divided into 3 segments, as asked." in page
-    assert "=South (B)" in page
-    assert re.search(r"<strong>A&ensp;\d", page)
-    assert "will find an item that is important to them." in page
-    assert "<b>" not in page
+    page.goto(path.as_uri())
+    text, best = printed(page), model.ranking(scale="ratio").iloc[0]
+    assert f"{best['ratio']:.1f} {best['ratio_low']:.1f}" in text
+    assert "They were divided into 3 segments, as asked." in text
+    assert "would find an item that is important to them." in text
+    assert all(town in text for town in [*people["town"], "=South (B)"])
+    assert len(set(re.findall(r"Respondent \d+", text))) == 13
+    assert re.search(r"<strong>[\d.]+<br>A<", page.content())
+    assert page.locator("b").count() == 0
+    assert faults(page) == []
+
+
+def test_too_many_items_for_a_banner_get_scores_by_group(odd, tmp_path, bare, monkeypatch):
+    monkeypatch.setattr("druthers.api.maxdiff.FEW_ITEMS", 5)
+    model, people = odd
+    for name in "r.html", "r.xlsx":
+        model.report(tmp_path / name, user_features=people, features=["@camp"])
+    assert "<summary>By @camp" in (tmp_path / "r.html").read_text("utf-8")
+    scores = frame(sheets(tmp_path / "r.xlsx")["Scores by group"], 12)["Win score"].tolist()
+    assert scores == pytest.approx(
+        model.explain.groups("@camp", user_features=people)["score"].tolist()
+    )
+
+
+def test_a_table_wider_than_excel_goes_on_underneath(tmp_path, monkeypatch):
+    monkeypatch.setattr(excel, "_MOST_COLUMNS", 3)
+    block = excel.Block([excel.Column(name, [at]) for at, name in enumerate("abcd")])
+    with (path := tmp_path / "wide.xlsx").open("wb") as stream:
+        excel.write(stream, [excel.Sheet("Wide", "", [block])], "")
+    rows = [row for row in sheets(path)["Wide"] if row[1]]
+    assert rows == [["a", "b", "c"], [0, 1, 2], ["a", "d", None], [0, 3, None]]
 
 
 def test_a_conjoint_workbook(tmp_path, capsys, monkeypatch):
@@ -158,6 +189,7 @@ def test_what_cannot_be_given_is_listed_or_if_asked_for_refused(odd, tmp_path):
         (shared, "without its answers", {"user_features": people}),
         (model, "no item 'tea'", {"fixed": ["tea"]}),
         (model, "no user feature 'age'", {"user_features": people, "features": "age"}),
+        (model, "than --line-up", {"fixed": ["007", "weight"], "line_up": 1}),
         (model, "is for a conjoint study", {"price": "price"}),
     ]:
         with pytest.raises(druthers.InputError, match=message):

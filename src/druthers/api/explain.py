@@ -307,9 +307,10 @@ def _advice_on_situations(boards: Boards) -> str:
             "intervals. They narrow only while answers come in faster."
         )
     for column in columns_of(boards.circumstances, "cluster"):
+        people = " and from new people" * (boards.record.answers.people() > 1)
         return (
             "To halve the intervals, collect about three times as many answers again, with new "
-            f"values of {boards.circumstances[column].name!r} and from new people. More on the "
+            f"values of {boards.circumstances[column].name!r}{people}. More on the "
             "same ones tell less."
         )
     return ""

@@ -54,7 +54,7 @@ class TimeAnalyses:
         if anchor is not None:
             begin = max(begin, float(first[_find(known, [anchor], "For the anchor, ")[0]]))
         unit, tables = boards.unit(scale), []
-        for time in self._times(begin, n):
+        for time in times_from(boards, begin, n):
             board = boards.of(np.where(np.arange(base.shape[1]) == column, time, base))
             listed = np.flatnonzero(board.listed)
             own, places = among(board.whole, listed), np.flatnonzero(np.isin(listed, wanted))
@@ -93,7 +93,7 @@ class TimeAnalyses:
         if since is None:
             early = boards.span[0] + _LEAST_PERIOD * (end - boards.span[0])
             start = max(float(np.nanmedian(boards.standings.first[after.field])), early)
-            times = self._times(boards.span[0], _MOST_DATES)
+            times = times_from(boards, boards.span[0], _MOST_DATES)
             situation[0, column] = times[times <= (start if start < end else early)][-1]
         before, start = boards.of(situation), float(situation[0, column])
         if start >= end:
@@ -106,25 +106,33 @@ class TimeAnalyses:
                 f"No two items were active both at {boards.date(start)} and at "
                 f"{boards.date(end)}. Choose dates that are closer, or use history."
             )
-        late, former = (boards.standings.worths(items, own.situation) for own in (after, before))
-        found = contrast(late, former, 1.0, late.variance + former.variance)
-        mean, deviation = unit * found.mean, unit * found.deviation
-        table = pd.DataFrame({"item": boards.record.answers.items[items]})
-        for name, time in (("since", start), ("at", end)):
-            table[name] = boards.dates(np.full(len(items), time))
-        table = table.assign(**with_interval("change", mean, deviation, level))
-        table["credible"] = credible(found.margin, found.deviation, level)
+        ends = np.where(np.arange(situation.shape[1]) == column, end, after.situation)
+        table = changes_between(boards, items, before.situation, ends, unit, level)
         return table.sort_values("change", ascending=False, kind="stable", ignore_index=True)
 
-    def _times(self, begin: float, count: int) -> Floats:
-        """Evenly spaced up to the latest answer, at whole days or numbers if there are enough."""
-        end, seen = self._boards.span[1], self._boards.appearances
-        if seen is not None and len(few := seen.times[seen.times >= begin]) <= count:
-            return few
-        times = np.linspace(begin, end, count)
-        if end - begin >= count - 1 or not (begin % 1 or end % 1):
-            times[1:-1] = times[1:-1].round()
-        return np.unique(times.clip(begin, end))
+
+def changes_between(
+    boards: Boards, items: Integers, before: Floats, after: Floats, unit: float, level: float
+) -> pd.DataFrame:
+    """As `changes`, for these items in their order, between two situations that have a time."""
+    former, late = (boards.standings.worths(items, own) for own in (before, after))
+    found = contrast(late, former, 1.0, late.variance + former.variance)
+    table = pd.DataFrame({"item": boards.record.answers.items[items]})
+    for name, situation in (("since", before), ("at", after)):
+        table[name] = boards.dates(np.full(len(items), situation[0, boards.time]))
+    change = with_interval("change", unit * found.mean, unit * found.deviation, level)
+    return table.assign(**change, credible=credible(found.margin, found.deviation, level))
+
+
+def times_from(boards: Boards, begin: float, count: int) -> Floats:
+    """Evenly spaced up to the latest answer, at whole days or numbers if there are enough."""
+    end, seen = boards.span[1], boards.appearances
+    if seen is not None and len(few := seen.times[seen.times >= begin]) <= count:
+        return few
+    times = np.linspace(begin, end, count)
+    if end - begin >= count - 1 or not (begin % 1 or end % 1):
+        times[1:-1] = times[1:-1].round()
+    return np.unique(times.clip(begin, end))
 
 
 def _find(known: pd.Index, items: Iterable[object], where: str) -> Integers:

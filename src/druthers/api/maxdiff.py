@@ -44,7 +44,8 @@ class MaxDiff:
                 f"{what} is for a fixed list of items, and this model is of a conjoint study. "
                 "Use explain's part-worths, importance or shares, with --feature for groups."
             )
-        limits.check(len(answers.items), FEW_ITEMS, "items", what, "Use score or utility.")
+        remedy = "The commands rank and explain groups give scores and utilities for any number."
+        limits.check(len(answers.items), FEW_ITEMS, "items", what, remedy)
 
     def caution_of_few(self) -> None:
         if len(self.answered) > 1 and (doubt := support.doubt_of_shares(self.record)):

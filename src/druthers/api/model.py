@@ -393,7 +393,7 @@ class Model:
         self,
         path: str | PathLike[str],
         *,
-        title: str = "What people prefer",
+        title: str | None = None,
         user_features: Source | None = None,
         features: Iterable[str] | None = None,
         segments: int | None = None,
@@ -414,6 +414,7 @@ class Model:
         .xlsx, an Excel workbook of its tables.
 
         Args:
+            title: By default "What people prefer"; or "The standings", if no people are told apart.
             user_features: A table of users to split the results by, in place of the fit's.
             features: The columns to split by; by default, all that have a few values.
             segments: Exactly so many, and not as many as the answers support.

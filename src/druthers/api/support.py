@@ -54,7 +54,7 @@ def is_scant(record: Record) -> bool:
 def may_be_chance(effect: dict[Any, Any]) -> bool:
     """Of a row of `Model.effects`. One 90 % interval in ten misses a true zero, which is too
     often for a bias to be called a finding."""
-    is_bias = effect["kind"] in ("side", "covariate", "newcomer")
+    is_bias = effect["kind"] in ("side", "covariate", "newcomer", "generations", "team size")
     return is_bias and bool(abs(effect["estimate"]) < _CLEAR * effect["sd"])
 
 

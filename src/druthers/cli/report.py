@@ -32,7 +32,7 @@ def run(
             help="Write the page (.html) or the Excel workbook (.xlsx) here.",
         ),
     ],
-    title: Annotated[str, typer.Option(metavar="TEXT", help="The heading.")] = "What people prefer",
+    title: Annotated[str | None, typer.Option(metavar="TEXT", help="The heading.")] = None,
     user_features: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="A table of users to split the results by."),

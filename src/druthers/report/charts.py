@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
+from scipy.special import betaincinv
 
 from druthers.core.arguments import one_of
 from druthers.core.errors import InputError
@@ -64,7 +65,8 @@ def head_to_head(findings: Findings) -> Figure:
     table = findings.head_to_head.pivot(index="a", columns="b", values="p_picked")
     shares = table.reindex(index=items, columns=items).to_numpy()
     numbered = [f"{place}. {item}" for place, item in enumerate(items, 1)]
-    figure, axes = rows(numbered, "% of people who pick the row over the column", extra=0.7)
+    of = "people who pick" if findings.speaks_for_people else "wins for"
+    figure, axes = rows(numbered, f"% of {of} the row over the column", extra=0.7)
     places = np.arange(len(items))
     # The range is widened to keep the cells pale enough for dark digits.
     axes.pcolormesh(places, places, shares, cmap="RdBu", vmin=-0.25, vmax=1.25, edgecolor="white")
@@ -158,6 +160,9 @@ def raters(findings: Findings) -> Figure:
 def calibration(findings: Findings) -> Figure:
     table = findings.check.scores.calibration
     figure, axes = blank(2.9)
+    right = table["observed"] * table["answers"]  # Jeffreys's interval
+    low, high = (betaincinv(right + 0.5, table["answers"] - right + 0.5, q) for q in (0.05, 0.95))
+    axes.vlines(table["predicted"], low, high, color=BLUE, alpha=0.4)
     lowest = np.floor(10 * min(table["predicted"].min(), table["observed"].min(), 0.5)) / 10
     axes.plot([lowest, 1], [lowest, 1], color=INK, ls="--", lw=1, label="As sure as it should be")
     sizes = 12 + 150 * table["answers"] / table["answers"].max()

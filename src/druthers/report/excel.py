@@ -1,5 +1,6 @@
 """Writing sheets of tables as an Excel workbook, in which text is always text."""
 
+import datetime
 import io
 import math
 import re
@@ -16,6 +17,7 @@ from druthers.report.text import visible
 _INK, _BLUE, _TINT, _MARKED = "55606C", "005A8C", "EEF5FA", "FDF0D5"
 _NARROWEST, _WIDEST, _PROSE = 9, 60, 110  # characters
 _LINE, _LONGEST = 15, 32_767  # a line's height in points; the most characters in a cell
+_MOST_COLUMNS = 16_384  # Excel's
 _MEASURED = 200  # rows that decide a column's width
 
 
@@ -48,7 +50,8 @@ def write(stream: BinaryIO, sheets: list[Sheet], title: str) -> None:
     for sheet in steps(sheets, "sheets"):
         page = book.create_sheet(sheet.name)
         try:
-            _Writer(page, sheet).write(title)
+            blocks = [part for block in sheet.blocks for part in _narrow(block)]
+            _Writer(page, sheet._replace(blocks=blocks)).write(title)
             page.close()
         except OSError:
             # openpyxl streams it to a temporary file, which would fail again when collected.
@@ -57,6 +60,16 @@ def write(stream: BinaryIO, sheets: list[Sheet], title: str) -> None:
             raise
     book.save(packed := io.BytesIO())  # likewise, its archive
     stream.write(packed.getbuffer())
+
+
+def _narrow(block: Block) -> Iterator[Block]:
+    """A table that is too wide goes on underneath, with its first column again."""
+    for begin in range(1, max(len(block.columns), 2), _MOST_COLUMNS - 1):
+        part, caption = slice(begin, begin + _MOST_COLUMNS - 1), block.caption
+        above = [[row[0], *row[part]] for row in block.above]
+        yield Block(
+            [block.columns[0], *block.columns[part]], "Continued" if begin > 1 else caption, above
+        )
 
 
 def _text(value: str) -> str:
@@ -136,6 +149,11 @@ class _Writer:
             cell.data_type, cell.quotePrefix = "s", not value[0].isalpha()
         elif isinstance(value, int | float) and math.isfinite(value):
             cell.value, cell.number_format = value, form or "General"
+        elif isinstance(value, datetime.datetime) and value == value:  # not NaT
+            if value.year < 1900:  # before Excel's calendar
+                return self._cell(str(value).removesuffix(" 00:00:00"), style)
+            cell.value = value.replace(tzinfo=None)
+            cell.number_format = "yyyy-mm-dd" + " hh:mm" * (value.time() != datetime.time())
         return cell
 
 

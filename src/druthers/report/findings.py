@@ -21,6 +21,7 @@ from druthers.data.anonymous import is_anonymous
 from druthers.report import privacy, small_groups
 from druthers.report.brief import USUAL, Brief
 from druthers.report.calibration import Check, held_out_check
+from druthers.report.text import quoted
 from druthers.storage.record import Record
 
 TOP = 3
@@ -29,6 +30,7 @@ _OFFERED = 5  # items in a line-up
 _RUNNERS_UP, _IN_A_BANNER = 9, 40
 _MOST_FEATURES = 6
 _MOST_GROUPS = 25  # values of one feature
+_LEAST_GAIN = 0.01  # in reach, that makes a second item worth offering
 _JOINED = 0.9  # the share of answered items that must be linked for one ranking to mean much
 
 
@@ -55,8 +57,9 @@ class Findings:
 
     def check_brief(self) -> None:
         """Raise if a table that was asked for cannot be had, where others are only left out."""
+        splits = self.brief.asks_for_splits
         asked = {
-            "banner": self.brief.asks_for_splits,
+            "banner" if splits and self.has("sample") else "group_rankings": splits,
             "segments": self.brief.has("segments"),
             "line_ups": self.brief.asks_for_line_up,
         }
@@ -83,6 +86,16 @@ class Findings:
     @cached_property
     def people(self) -> int:
         return self.record.answers.people()
+
+    @property
+    def is_of_people(self) -> bool:
+        """Whether people are told apart, as they are not in games, or in votes with no voter."""
+        return self.people > 1 if self.record.has_people else self.explain._differ
+
+    @property
+    def title(self) -> str:
+        is_study = self.record.answers.profiles is not None
+        return "What people prefer" if self.is_of_people or is_study else "The standings"
 
     @cached_property
     def respondents(self) -> "pd.Series[int]":
@@ -145,7 +158,7 @@ class Findings:
         return small_groups.safe_splits(features, users, privacy.secret_random(self.record))
 
     @cached_property
-    def _every_item(self) -> pd.DataFrame:
+    def every_item(self) -> pd.DataFrame:
         return rank(self.record, boards=self.boards, maxdiff=self.maxdiff)
 
     @cached_property
@@ -165,17 +178,21 @@ class Findings:
     def banner(self) -> pd.DataFrame:
         return self.banner_on("ratio")
 
-    def banner_on(self, scale: str) -> pd.DataFrame:
-        self.maxdiff.require_sample("a banner")
+    def _large_groups(self) -> Features:
         if not (features := self.splits.features).names:
             raise WithheldError(
                 f"No user feature has two groups of {SMALLEST_GROUP} people or more."
             )
+        return features
+
+    def banner_on(self, scale: str) -> pd.DataFrame:
+        self.maxdiff.require_sample("a banner")
+        features = self._large_groups()
         named = features.columns if self.brief.features else None
         return self.explain.banner(named, user_features=features, scale=scale)
 
     @cached_property
-    def banners(self) -> dict[str, list[pd.DataFrame]]:
+    def banners(self) -> dict[str, tuple[pd.DataFrame, list[pd.DataFrame]]]:
         """For the page: the total and the groups of the features named, or else of the first few,
         on the best items."""
         if not (self.brief.asks_for_splits or self.is_maxdiff) or not self.has("banner"):
@@ -184,18 +201,18 @@ class Findings:
         total, *columns = (own.head(_IN_A_BANNER) for _, own in groups)
         most = len(self.brief.features or ()) or _MOST_FEATURES
         return {
-            name: [total, *(own for own in columns if own["feature"].iloc[0] == name)]
+            name: (total, [own for own in columns if own["feature"].iloc[0] == name])
             for name in self.banner["feature"].unique()[1 : 1 + most]
         }
 
     @cached_property
     def ranking(self) -> pd.DataFrame:
         """Of the active items."""
-        return self._every_item.head(len(self.boards.overall.field))
+        return self.every_item.head(len(self.boards.overall.field))
 
     @cached_property
     def idle(self) -> pd.DataFrame:
-        return self._every_item.iloc[len(self.ranking) :]
+        return self.every_item.iloc[len(self.ranking) :]
 
     @cached_property
     def leaders(self) -> pd.DataFrame:
@@ -237,11 +254,20 @@ class Findings:
         return len(sizes) > 1 and sizes[0] < _JOINED * sum(sizes)
 
     @cached_property
+    def large_parts(self) -> list[str]:
+        """The values of the column `by` that may be shown, largest first."""
+        groups = self.record.groups
+        names = (name for name in groups if name not in self.small_parts)
+        return sorted(names, key=lambda name: -groups[name].item_answers.sum())
+
+    @cached_property
     def parts(self) -> dict[str, pd.DataFrame]:
-        """The rankings for the largest values of the column `by`."""
-        groups = [named for named in self.record.groups.items() if named[0] not in self.small_parts]
-        groups.sort(key=lambda named: -named[1].item_answers.sum())
-        return {name: rank(own) for name, own in groups[:_MOST_GROUPS]}
+        """The rankings for the largest."""
+        return {name: rank(self.record.groups[name]) for name in self.large_parts[:_MOST_GROUPS]}
+
+    def leader_of_part(self, name: str) -> "pd.Series[Any]":
+        """item,p_best."""
+        return Explanation(self.record.groups[name], quiet=True).leaders(1).iloc[0]
 
     @cached_property
     def effects(self) -> pd.DataFrame:
@@ -264,7 +290,7 @@ class Findings:
     @property
     def speaks_for_people(self) -> bool:
         """Whether enough people answered to give shares of people."""
-        return not self.explain.doubt_of_shares
+        return self.is_of_people and not self.explain.doubt_of_shares
 
     @cached_property
     def axes(self) -> pd.DataFrame:
@@ -309,24 +335,28 @@ class Findings:
         return table[table["segment"].isin(self.large_segments["segment"])]
 
     @cached_property
-    def groups(self) -> dict[str, pd.DataFrame]:
-        """For the first few user features: group,people,favourites,verdict; the largest groups."""
-        tables = {}
-        for feature in self.splits.features.columns[:_MOST_FEATURES] if self.has("splits") else ():
+    def group_rankings(self) -> dict[str, pd.DataFrame]:
+        """For the largest groups of the features named, or else of the first few. Unlike a banner,
+        it takes any number of items."""
+        self.explain._varied_tastes()
+        features, tables = self._large_groups(), {}
+        for feature in features.columns[: len(self.brief.features or ()) or _MOST_FEATURES]:
             with suppress(InputError):
-                table = self.explain.groups(feature, user_features=self.splits.features)
-                said = verdict("this feature", table["log_bayes_factor"].iloc[0])
-                groups = table.groupby(["group", "people"], sort=False)
-                best = groups["item"].agg(lambda items: list(items.head(TOP)))
-                table = best.reset_index(name="favourites").assign(verdict=said)
-                tables[feature] = table.nlargest(_MOST_GROUPS, "people").sort_index()
+                table = self.explain.groups(feature, user_features=features)
+                largest = table.drop_duplicates("group").nlargest(_MOST_GROUPS, "people")
+                tables[feature] = table[table["group"].isin(largest["group"])]
         return tables
+
+    def verdict_on(self, feature: str) -> str:
+        return verdict(quoted(feature), self.group_rankings[feature]["log_bayes_factor"].iloc[0])
 
     @property
     def _turf(self) -> dict[str, Any]:
         brief = self.brief
         usual = max(min(_OFFERED, max(2, len(self.ranking) // 2)), len(brief.fixed or ()))
         size = usual if brief.line_up is None else brief.line_up
+        if 0 < size < len(set(brief.fixed or ())):
+            raise InputError("More items are fixed than --line-up (in Python, line_up=) can hold.")
         return {"k": size, "top": brief.top, "fixed": brief.fixed, "barred": brief.barred}
 
     @cached_property
@@ -350,7 +380,9 @@ class Findings:
         """Whether a line-up was asked for, or is worth choosing."""
         if self.brief.asks_for_line_up:
             return True
-        return self.has("divisiveness") and not self.split and len(self.ranking) > 2
+        if not self.has("divisiveness") or self.split or len(self.ranking) < 3:
+            return False
+        return bool(self.reach["gain"].iloc[1] >= _LEAST_GAIN)
 
     @property
     def reached_by(self) -> str:

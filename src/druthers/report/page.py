@@ -16,10 +16,12 @@ from druthers.core.progress import steps
 from druthers.report import standings, study, summary
 from druthers.report.brief import Brief
 from druthers.report.findings import Findings
-from druthers.report.text import percent, visible
+from druthers.report.fitting import fitting
+from druthers.report.text import about, observed, percent, visible
 from druthers.storage.atomic import replacing
 from druthers.storage.record import Record
 
+_LISTED = 10_000  # rows of a folded table
 _IN_A_NOTEBOOK, _LEVELS_IN_A_NOTEBOOK = 10, 40  # the first is of items
 
 
@@ -43,11 +45,15 @@ def _templates() -> Environment:
     )
     templates.filters |= {
         "few": _few,
+        "unmarked": lambda heading: visible(heading[heading[0] in "<>" :]),
         "percent": percent,
+        "about": about,
+        "observed": observed,
         "date": date_text,
-        "number": lambda value, digits=0: f"{value:z,.{digits}f}",
+        "number": lambda value, digits=0: f"{value:z,.{digits}f}" if value == value else "",
     }
-    templates.globals["steps"] = steps
+    templates.globals |= {"steps": steps, "fitting": fitting}
+    templates.policies["json.dumps_kwargs"] = {"sort_keys": True, "separators": (",", ":")}
     return templates
 
 
@@ -62,7 +68,7 @@ def _scripts(*names: str) -> dict[str, Markup]:
 
 
 def write_page(
-    record: Record, path: Path, title: str, brief: Brief, said: Callable[[], list[str]]
+    record: Record, path: Path, title: str | None, brief: Brief, said: Callable[[], list[str]]
 ) -> None:
     """`said` gives the warnings so far."""
     from druthers.report import charts, drawing  # a notebook's summary needs no matplotlib
@@ -71,12 +77,14 @@ def write_page(
     if of_study := record.fit.posterior.part_worths is not None:
         found = study.StudyFindings(record, brief=brief)
         found.check_brief()
-        words, scripts = study.context(found, said), ["shares.js", "simulator.js"]
+        words, scripts = study.context(found, said), ["address.js", "shares.js", "simulator.js"]
     else:
         found = boards = standings.BoardFindings(record, brief=brief)
         found.check_brief()
         lead, *lines = steps(summary.summary(found), "findings", summary.MOST_LINES)
-        scripts = ["search.js"] * (len(found.ranking) > charts.RANKED)
+        scripts = ["history.js"] * found.has("histories")
+        scripts += ["search.js"] * (len(record.answers.items) > charts.RANKED)
+        scripts = ["address.js"] * bool(scripts) + scripts
         words = {
             "extent": summary.extent(found),
             "cautions": summary.cautions(found),
@@ -86,13 +94,14 @@ def write_page(
     with replacing(path) as stream:
         page = _templates().get_template("page.html")
         text = page.render(
-            title=title,
+            title=found.title if title is None else title,
             version=version("druthers"),
             found=found,
             of_study=of_study,
             **words,
             scripts=_scripts(*scripts),
             charted=charts.RANKED,
+            listed=_LISTED,
             chart=lambda name: Markup(drawing.as_svg(charts.draw(found, name), name)),
         )
         stream.write(text.encode())
@@ -107,5 +116,5 @@ def notebook_summary(record: Record, description: str) -> str:
         of_study=of_study,
         found=found,
         shown=_LEVELS_IN_A_NOTEBOOK if of_study else _IN_A_NOTEBOOK,
-        notes=found.sendable(record.notes + record.fit.notes),
+        notes=found.sendable([*summary.cautions_of_fit(found), *record.notes, *record.fit.notes]),
     )

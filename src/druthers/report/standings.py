@@ -1,5 +1,6 @@
 """The tables and words of a report on a model with contexts or time."""
 
+import math
 from collections.abc import Iterator
 from functools import cached_property
 
@@ -7,16 +8,17 @@ import pandas as pd
 
 from druthers.api.boards import date_text
 from druthers.api.rank import LEVEL, Where, rank
-from druthers.api.support import verdict
+from druthers.api.support import TELLING, verdict
 from druthers.core.errors import InputError
 from druthers.core.limits import SMALLEST_GROUP
 from druthers.core.wording import counted
 from druthers.report.findings import Findings, WithheldError
-from druthers.report.summary import Line
-from druthers.report.text import percent, quoted
+from druthers.report.histories import Histories
+from druthers.report.summary import Line, interval
+from druthers.report.text import about, quoted
 
 MOST_CONTEXTS = 25
-_PATHS, _DATES = 6, 80
+_ENOUGH = 20  # answers in a context; with fewer, its agreement is only what it borrowed
 
 
 class BoardFindings(Findings):
@@ -35,16 +37,24 @@ class BoardFindings(Findings):
     @cached_property
     def contexts(self) -> pd.DataFrame:
         """Largest first."""
-        return self._large(self.explain.context_summary())
+        return _if_enough(self._large(self.explain.context_summary()))
+
+    def board(self, context: str, scale: str = "score") -> pd.DataFrame:
+        """Of the active items."""
+        table = rank(self.record, scale=scale, where=Where(context), boards=self.boards)
+        return table.head(len(self.ranking))
 
     @cached_property
     def context_boards(self) -> dict[str, pd.DataFrame]:
-        """The active items, for the largest contexts."""
-        tables = {}
-        for name in self.contexts["context"].head(MOST_CONTEXTS):
-            table = rank(self.record, where=Where(name), boards=self.boards)
-            tables[name] = table.head(len(self.ranking))
-        return tables
+        """For the largest contexts."""
+        return {name: self.board(name) for name in self.contexts["context"].head(MOST_CONTEXTS)}
+
+    def leader(self, context: str, board: pd.DataFrame) -> tuple[str, float]:
+        """The highest of the items that have answers there, and its chance of being first."""
+        if (answered := board[board["answers"] > 0]).empty:
+            return "", math.nan
+        chances = self.explain.leaders(1, context=context).set_index("item")["p_best"]
+        return (item := answered["item"].iloc[0]), float(chances[item])
 
     @cached_property
     def differences(self) -> pd.DataFrame:
@@ -58,7 +68,7 @@ class BoardFindings(Findings):
         table = self.explain.judges()
         if (table := table[table["agreement_low"].ne(1.0) | table["worth_each"].ne(1.0)]).empty:
             raise InputError("There is no judge besides the reference.")
-        return self._large(table, "judge")
+        return _if_enough(self._large(table, "judge"))
 
     @cached_property
     def reference(self) -> str:
@@ -72,21 +82,18 @@ class BoardFindings(Findings):
         return table[~table["context"].isin(self.small_contexts)]
 
     @cached_property
-    def history(self) -> pd.DataFrame:
-        """Of the present leaders."""
-        table = self.explain.history(self.ranking["item"].head(_PATHS), n=_DATES, scale="elo")
-        if table["date"].nunique() < 2:
-            raise InputError("The leaders' answers are all from one time, so they have no history.")
-        return table
+    def histories(self) -> Histories:
+        return Histories(self.boards)
 
     @cached_property
-    def changes(self) -> pd.DataFrame:
-        return self.explain.changes()
+    def swings(self) -> pd.DataFrame:
+        return self.histories.swings()
 
-    @cached_property
-    def movers(self) -> pd.DataFrame:
-        """The credible changes, largest first."""
-        return self.changes.query("credible").sort_values("change", key=abs, ascending=False)
+
+def _if_enough(table: pd.DataFrame) -> pd.DataFrame:
+    """Without the figures of a context that has too few answers to have any of its own."""
+    figures = table.filter(regex="^(agreement|sharpness|side)")
+    return table.assign(**figures.where(table["answers"] >= _ENOUGH))
 
 
 def summary(found: BoardFindings) -> Iterator[Line]:
@@ -94,42 +101,46 @@ def summary(found: BoardFindings) -> Iterator[Line]:
         yield Line("contexts", "Does context matter?", _contexts(found))
     if found.has("judges"):
         yield Line("judges", "Do judges agree?", _judges(found))
-    if found.has("changes"):
+    if found.has("swings"):
         yield Line("history", "What has changed?", _changes(found))
 
 
 def _contexts(found: BoardFindings) -> str:
-    which = "the most telling column" if len(found.boards.contexts) > 1 else "the context"
-    evidence = found.differences["log_bayes_factor"].max()
-    said = "" if pd.isna(evidence) else f" {verdict(which, evidence)}"
-    if (clear := found.differences.query("credible")).empty:
-        return (
-            f"No item clearly does better or worse in any one context than it does overall.{said}"
-        )
-    first = clear.iloc[0]
+    table, which = found.differences, "the context"
+    evidence = table["log_bayes_factor"].max()
+    if len(found.boards.contexts) > 1 and not pd.isna(evidence):
+        which = quoted(table["context"].iloc[table["log_bayes_factor"].argmax()].partition("=")[0])
+    said = "" if pd.isna(evidence) else f"{verdict(which, evidence)} "
+    if (clear := table.query("credible")).empty:
+        return f"{said}No one item clearly does better or worse in a context than it does overall."
+    first, count = clear.iloc[0], counted(clear["item"].nunique(), "item")
     return (
-        f"Yes, for {counted(clear['item'].nunique(), 'item')}. Most clearly, "
+        f"{said}It {'seems to' if evidence < TELLING else 'does'} for {count}. Most clearly, "
         f"{quoted(first['item'])} does {'better' if first['difference'] > 0 else 'worse'} in "
-        f"{quoted(first['context'])} than overall.{said}"
+        f"{quoted(first['context'])} than overall."
     )
 
 
 def _judges(found: BoardFindings) -> str:
     first, others = found.judges.iloc[0], len(found.judges) - 1
-    worth = float(f"{first['worth']:.2g}")
+    judge, votes = quoted(first["judge"]), counted(int(first["answers"]), "vote")
+    if pd.isna(first["agreement"]):
+        return f"It is too early to say. The busiest judge, {judge}, has {votes}."
     return (
-        f"{quoted(first['judge'])} orders about {percent(first['agreement'])} of pairs of items as "
-        f"{quoted(found.reference)} does. Its {counted(int(first['answers']), 'vote')} tell as "
-        f"much of that board as about {worth:,.0f} of theirs."
+        f"{judge} orders {about(first['agreement'])} of pairs of items"
+        f"{interval(first, 'agreement')} as {quoted(found.reference)} does. Its {votes} tell as "
+        f"much of that board as about {float(f'{first.worth:.2g}'):,.0f} of theirs."
     ) + f" The table has {counted(others, 'other judge')}." * bool(others)
 
 
 def _changes(found: BoardFindings) -> str:
-    since = f"Since {date_text(found.changes['since'].iloc[0])}"
-    if found.movers.empty:
-        return f"{since}, no item has clearly risen or fallen."
-    first = found.movers.iloc[0]
+    if found.swings.empty:
+        return "The answers show no clear rise or fall of any item, at any time."
+    first = found.swings.iloc[0]
+    low, high = sorted(abs(first[end]) for end in ("change_low", "change_high"))
     return (
-        f"{since}, {counted(len(found.movers), 'item')} clearly moved. {quoted(first['item'])} "
-        f"{'rose' if first['change'] > 0 else 'fell'} most."
+        f"At least {counted(len(found.swings), 'item')} clearly moved. From "
+        f"{date_text(first['since'])} to {date_text(first['at'])}, {quoted(first['item'])} "
+        f"{'rose' if first['change'] > 0 else 'fell'} by about {abs(first['change']):,.0f} Elo "
+        f"(90% interval: {low:,.0f} to {high:,.0f})."
     )

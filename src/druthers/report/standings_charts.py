@@ -15,13 +15,14 @@ _ITEMS, _CONTEXTS = 12, 8
 
 
 def contexts(findings: BoardFindings) -> Figure:
-    """The leaders' scores in the largest contexts."""
+    """The leaders' scores in the largest contexts, where they have answers."""
     items = findings.ranking["item"].head(_ITEMS)
     boards = list(findings.context_boards.items())[:_CONTEXTS]
-    scores = np.array([own.set_index("item")["score"].reindex(items) for _, own in boards])
+    answered = (own[own["answers"] > 0].set_index("item")["score"] for _, own in boards)
+    scores = np.array([own.reindex(items) for own in answered])
     figure, axes = rows(items, "Score within the context", extra=0.5 + 0.1 * len(boards))
     heights = np.arange(len(items))
-    axes.hlines(heights, scores.min(axis=0), scores.max(axis=0), color=GREY, lw=0.8)
+    axes.hlines(heights, np.fmin.reduce(scores), np.fmax.reduce(scores), color=GREY, lw=0.8)
     marks = [
         axes.plot(own, heights, marker, color=colour, markersize=5, alpha=0.85)[0]
         for own, colour, marker in zip(scores, COLOURS, MARKERS, strict=False)
@@ -62,7 +63,8 @@ def judges(findings: BoardFindings) -> Figure:
 
 def history(findings: BoardFindings) -> Figure:
     """A panel for each leader, so that the bands do not hide each other."""
-    paths = dict(list(findings.history.groupby("item")))
+    table = findings.histories.table(pd.Series(findings.contenders))
+    paths = dict(list(table.groupby("item")))
     items = [item for item in findings.contenders if item in paths]
     lines = -(-len(items) // 2)
     figure = Chart(figsize=(4.7, 0.5 + 1.25 * lines), layout="constrained")
@@ -79,7 +81,7 @@ def history(findings: BoardFindings) -> Figure:
         axes.grid(axis="y")
     for axes in panels[len(items) :]:
         axes.set_visible(False)
-    if pd.api.types.is_datetime64_any_dtype(findings.history["date"]):
+    if pd.api.types.is_datetime64_any_dtype(table["date"]):
         ticks = AutoDateLocator(minticks=2, maxticks=5)  # type: ignore[no-untyped-call]
         panels[0].xaxis.set_major_locator(ticks)
         panels[0].xaxis.set_major_formatter(ConciseDateFormatter(ticks))  # type: ignore[no-untyped-call]

@@ -1,6 +1,7 @@
 """The tables and words of a conjoint study's report, and what its simulator needs."""
 
 import base64
+import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -29,10 +30,13 @@ from druthers.report import summary
 from druthers.report.calibration import refit_without_some
 from druthers.report.findings import Findings
 from druthers.report.summary import MOST_LINES, Line
-from druthers.report.text import joined, percent, quoted, visible
+from druthers.report.text import joined, observed, percent, quoted, visible
 
 _NUMBERS_IN_A_PAGE = 1_000_000  # of the draws; and as many again for the intervals
 _FIRST_PRODUCTS, _MOST_PRODUCTS = 3, 30  # in the page
+_CLEAR = 2.33  # deviations by which a best level leads each other: 1 in 100 of being behind it
+_BEYOND_CHANCE = 3.0  # deviations of any part-worth from zero
+_DIVIDING = 0.5  # a spread between people that the noise in their answers does not give
 _NAMED = 4  # attributes or products, in the summary
 
 
@@ -57,6 +61,20 @@ class StudyFindings(Findings):
     def importance(self) -> pd.DataFrame:
         """Largest first."""
         return self.explain.importance().sort_values("importance", ascending=False, kind="stable")
+
+    @cached_property
+    def best_levels(self) -> dict[str, str]:
+        """By attribute, where one level is clearly ahead of every other."""
+        study, best = self.explain._study("The report"), {}
+        others = study.everyone.replicated(lambda worths, weight: weight @ worths)[1]
+        for at, name in enumerate(study.names):
+            span = study.coding.span(at)
+            own, drawn = self.part_worths.iloc[span], others[:, span]
+            worth = own["part_worth"].to_numpy()
+            doubt = (drawn - drawn[:, [first := int(worth.argmax())]]).std(axis=0)
+            if np.count_nonzero(worth[first] - worth > _CLEAR * doubt) == len(worth) - 1 > 0:
+                best[name] = own["level"].iloc[first]
+        return best
 
     @cached_property
     def segment_importance(self) -> pd.DataFrame:
@@ -161,7 +179,10 @@ class StudyFindings(Findings):
             "stretches": _packed(stretches),
             "reach": deviations_for(LEVEL),
         }
+        # An address holds places in these, which mean nothing in another study or scenario.
+        meant = repr([[(own["name"], own["levels"]) for own in attributes], list(names)])
         return {
+            "key": f"{zlib.crc32(meant.encode()):x}",
             "attributes": attributes,
             "pairs": [[a, b, cells.tolist()] for a, b, cells in coding.cells()],
             "easing": (np.zeros(len(coding.table)) + coding.easing).tolist(),
@@ -233,16 +254,8 @@ def extent(found: StudyFindings) -> str:
 def lines(found: StudyFindings) -> Iterator[Line]:
     if has_market := found.brief.has("scenario"):
         yield Line("simulator", "Who wins what?", _in_the_market(found.market_shares))
-    top = found.importance.head(_NAMED)
-    shares = zip(top["attribute"], top["importance"] / 100, strict=True)
-    first, *rest = (f"{quoted(name)} ({percent(share)})" for name, share in shares)
-    then = f", then {joined(rest)}" if rest else ""
-    yield Line("importance", "What matters most?", f"Over the levels tested, {first}{then}.")
-    levels = found.part_worths.sort_values("part_worth", kind="stable").groupby("attribute")[
-        "level"
-    ]
-    best = (f"{quoted(levels.last()[name])} for {quoted(name)}" for name in top["attribute"])
-    yield Line("part-worths", "What is liked?", f"On average, the best levels are {joined(best)}.")
+    yield Line("importance", "What matters most?", _most_important(found))
+    yield Line("part-worths", "What is liked?", _liked(found))
     if found.has("segments") and (count := len(found.segments)) > 1:
         asked = f"They were divided into {count} segments, as asked."
         words = asked if found.brief.segments else f"They fall into {count} segments."
@@ -252,23 +265,57 @@ def lines(found: StudyFindings) -> Iterator[Line]:
     if found.has("choice_check"):
         check = found.choice_check
         words = (
-            f"Tested on questions hidden from it, the model foresaw {percent(check.hit_rate)} of "
-            f"the choices. Guessing would get {percent(check.guessing)}."
+            "Tested on questions hidden from it, the model got "
+            f"{observed(check.hit_rate, check.questions)} right. Guessing would get "
+            f"{percent(check.guessing)}"
+            f"{summary.doubt_of_skill(check.hit_rate, check.guessing, check.questions)}."
         )
         yield Line("calibration", "Does it predict?", words)
+
+
+def _most_important(found: StudyFindings) -> str:
+    """An attribute is put before others only if its interval lies above all of theirs.
+
+    Importances sum to 100 even if nothing matters, so the first must also be shown to matter.
+    """
+    table = found.importance
+    own = found.part_worths[found.part_worths["attribute"] == table["attribute"].iloc[0]]
+    deviation = (own["part_worth_high"] - own["part_worth"]) / deviations_for(LEVEL)
+    matters = (own["part_worth"].abs() > _BEYOND_CHANCE * deviation).any()
+    matters = matters or (found.speaks_for_people and own["spread"].max() > _DIVIDING)
+    shares = zip(table["attribute"], table["importance"] / 100, strict=True)
+    first, *rest = [f"{quoted(name)} ({percent(share)})" for name, share in shares][:_NAMED]
+    low, high = table["importance_low"].to_numpy(), table["importance_high"].to_numpy()
+    is_ahead = [bool((low[at] > high[at + 1 :]).all()) for at in range(1 + len(rest))]
+    if not (matters and is_ahead[0]):
+        return f"No attribute clearly matters most. The highest are {joined([first, *rest])}."
+    order = "" if all(is_ahead) else ", in no certain order,"
+    return f"Over the levels tested, {first}." + f" Then{order} {joined(rest or [''])}." * bool(
+        rest
+    )
+
+
+def _liked(found: StudyFindings) -> str:
+    names, best = found.importance["attribute"].head(_NAMED), found.best_levels
+    clear = [f"{quoted(best[name])} for {quoted(name)}" for name in names if name in best]
+    unclear = [quoted(name) for name in names if name not in best]
+    said = [f"On average, people clearly prefer {joined(clear)}."] if clear else []
+    said += [f"No one level is clearly best for {joined(unclear, 'or')}."] if unclear else []
+    return " ".join(said)
 
 
 def _in_the_market(table: pd.DataFrame) -> str:
     top = table.head(_NAMED + 1)
     shares = zip(top["alternative"], top["share"] / 100, strict=True)
-    named = [f"{quoted(name)} has {percent(share)}" for name, share in shares]
+    named = [f"{percent(share)} for {quoted(name)}" for name, share in shares]
     if len(rest := table["share"].iloc[len(top) :]):
-        named.append(f"the rest {percent(rest.sum() / 100)}")
-    return f"In the market given, {joined(named)}. Change any product, and see the shares move."
+        named.append(f"{percent(rest.sum() / 100)} for the rest")
+    return f"In the market given, the estimated shares are {joined(named)}."
 
 
 def cautions(found: StudyFindings) -> list[str]:
-    doubts = found.explain._study("The report").confounding, found.explain.doubt_of_shares
+    doubts = [found.explain._study("The report").confounding]
+    doubts += [found.explain.doubt_of_shares] * (not found.is_of_people)
     return [*summary.cautions_of_fit(found), *filter(None, doubts)]
 
 

@@ -1,13 +1,15 @@
 """The findings in plain words."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import pandas as pd
 
 from druthers.api.support import is_scant
 from druthers.core.limits import SMALLEST_GROUP
 from druthers.core.wording import counted, some
 from druthers.report.findings import Findings
-from druthers.report.text import joined, percent, quoted
+from druthers.report.text import about, joined, observed, percent, quoted
 
 _SURE, _LIKELY, _POSSIBLE = 0.95, 0.75, 0.1  # chances of being first
 _AGREED, _DIVIDED = 0.15, 0.35  # how often two people order a pair oppositely; at most a half
@@ -30,7 +32,7 @@ def extent(found: Findings) -> str:
         items += f", from {first} to {last}"
     if not found.record.has_people:
         return f"{items}; the model was saved without its answers."
-    if found.people == 1 and found.boards.circumstances:  # games, or votes with no voter
+    if not found.is_of_people:
         return f"{counted(len(found.record.answers), 'answer')} on {items}."
     return f"{answers_and_people(found)}, on {items}."
 
@@ -59,7 +61,7 @@ def cautions(found: Findings) -> Iterator[str]:
 def cautions_of_fit(found: Findings) -> Iterator[str]:
     if is_scant(found.record):
         yield "There are so few answers that the figures rest largely on the model's assumptions."
-    if found.people > 1 and not found.speaks_for_people:
+    if found.is_of_people and not found.speaks_for_people:
         yield f"Only {found.people} people answered, so the figures say little of anyone else."
     if not found.record.fit.converged:
         yield "The fit stopped before it had settled, so the figures may change if it runs longer."
@@ -129,17 +131,19 @@ def summary(found: Findings) -> Iterator[Line]:
 
 def _lead(found: Findings) -> str:
     if found.split:
-        return "No item leads overall. Each group of items has a leader of its own."
+        return "No item leads overall, as the answers rank items only within their groups."
     first, second = (quoted(item) for item in found.contenders[:2])
     chances = found.leaders.set_index("item")["p_best"]
     best = chances.iloc[0]
+    if not found.ranking["answers"].iloc[0]:
+        return f"{first} scores highest, but it is in no answer: that rests on its features alone."
     if best >= _SURE:
-        picked = percent(found.duel["p_picked"])
+        picked = about(found.duel["p_picked"])
         if not found.speaks_for_people:
-            return f"{first} is clearly first. It would beat {second} about {picked} of the time."
+            return f"{first} is clearly first. It would beat {second} {picked} of the time."
         return (
-            f"{first} is clearly first. Offered it and the runner-up, {second}, "
-            f"about {picked} of people would pick it."
+            f"{first} is clearly first. Offered it and the next, {second}, "
+            f"{picked} of people would pick it."
         )
     if best < _POSSIBLE:
         return (
@@ -159,8 +163,10 @@ def _agreement(found: Findings) -> str:
     verdict = "Mostly" if apart < _AGREED else "Only in part" if apart < _DIVIDED else "Not much"
     words = (
         f"{verdict}. Two people would order {percent(apart)} of pairs differently (50% if tastes "
-        f"were unrelated). {quoted(found.divisiveness['item'].iloc[0])} seems to divide them most."
+        "were unrelated)."
     )
+    if apart >= _AGREED:
+        words += f" {quoted(found.divisiveness['item'].iloc[0])} seems to divide them most."
     if not found.has("segments"):
         return f"{words} {found.refusal('segments')}" if found.record.has_people else words
     if len(found.segments) == 1:
@@ -172,11 +178,17 @@ def _agreement(found: Findings) -> str:
 
 def _offer(found: Findings) -> str:
     table = found.reach if found.brief.has("line_up", "fixed") else found.reach.head(3)
+    last = table.iloc[-1]
     return (
-        f"Offer {joined(map(quoted, table['item']))}, and about "
-        f"{percent(table['reach'].iloc[-1])} of people will find {found.reached_by}. "
-        f"{found.refusal('divisiveness')}"
+        f"Offer {joined(map(quoted, table['item']))}, and {about(last['reach'])} of people"
+        f"{interval(last, 'reach')} would find {found.reached_by}. {found.refusal('divisiveness')}"
     ).rstrip()
+
+
+def interval(row: "pd.Series[Any]", name: str) -> str:
+    """Of a share, in brackets; nothing if it has none."""
+    low, high = percent(row[f"{name}_low"]), percent(row[f"{name}_high"])
+    return f" (90% interval: {low} to {high})" * (low != high)
 
 
 def _trust(found: Findings) -> str:
@@ -206,11 +218,15 @@ def _prediction(found: Findings) -> str:
         guessing = f"With three outcomes (either item, or a tie), guessing would get {guess:.0%}"
     if commonest > guess + _WELL_CALIBRATED:
         guessing += f", and always giving the commonest outcome {percent(commonest)}"
-    clear = right - commonest > 2.0 * (commonest * (1.0 - commonest) / scores.answers) ** 0.5
     return (
-        f"Tested on answers hidden from it, the model got {percent(right)} right, {verdict}. "
-        f"{guessing}{'' if clear else '; the model did not clearly do better'}."
+        f"Tested on answers hidden from it, the model got {observed(right, scores.answers)} right, "
+        f"{verdict}. {guessing}{doubt_of_skill(right, commonest, scores.answers)}."
     )
+
+
+def doubt_of_skill(right: float, guessing: float, answers: int) -> str:
+    is_clear = right - guessing > 2.0 * (guessing * (1.0 - guessing) / answers) ** 0.5
+    return "" if is_clear else "; the model did not clearly do better"
 
 
 def _progress(found: Findings) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 # Control characters, which XML forbids or hides, and the overrides of text direction.
 _INVISIBLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+_FEW = 20
 
 
 def visible(text: str) -> str:
@@ -25,9 +26,9 @@ def quoted(label: str) -> str:
     return f"“{shortened(label, 120)}”"
 
 
-def joined(phrases: Iterable[str]) -> str:
+def joined(phrases: Iterable[str], word: str = "and") -> str:
     *others, last = phrases
-    return f"{', '.join(others)} and {last}" if others else last
+    return f"{', '.join(others)} {word} {last}" if others else last
 
 
 def percent(chance: float) -> str:
@@ -35,3 +36,16 @@ def percent(chance: float) -> str:
     if math.isnan(chance):
         return "none"
     return "<1%" if chance < 0.005 else ">99%" if chance >= 0.995 else f"{chance:.0%}"
+
+
+def about(chance: float) -> str:
+    """For a sentence."""
+    words = {"<1%": "under 1%", ">99%": "over 99%"}
+    return words.get(percent(chance), f"about {percent(chance)}")
+
+
+def observed(share: float, count: int) -> str:
+    """A share that was counted, and is no chance. Of a few, a percentage would seem too sure."""
+    if math.isnan(share):
+        return "none"
+    return f"{share:.0%}" if count >= _FEW else f"{share * count:.0f} of {count}"

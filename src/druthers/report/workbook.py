@@ -10,77 +10,35 @@ import pandas as pd
 
 from druthers.analysis.insight.banners import FALSE_MARKS, FEWEST_TESTED
 from druthers.analysis.insight.sample import effective
-from druthers.api.rank import LEVEL
+from druthers.api.rank import rank
 from druthers.core import limits
 from druthers.core.errors import DruthersError
 from druthers.core.limits import SMALLEST_GROUP
 from druthers.core.progress import steps
 from druthers.data.respondents import natural_order
-from druthers.report import excel, privacy, study, summary
+from druthers.report import board_sheets, excel, privacy, study, summary
 from druthers.report.brief import Brief
 from druthers.report.excel import Block, Column, Sheet
 from druthers.report.findings import Findings
+from druthers.report.headings import (
+    COLUMNS,
+    HUNDREDTHS,
+    INTERVALS,
+    MEANINGS,
+    TENTHS,
+    block_of,
+    with_ends,
+)
+from druthers.report.standings import BoardFindings
 from druthers.storage.atomic import replacing
 from druthers.storage.record import Record
 
-_MOST_CELLS = 2_000_000  # of a sheet of respondents
-_INTERVAL = f"{LEVEL:.0%}"
-_WHOLE, _TENTHS, _HUNDREDTHS, _PERCENT, _MONEY = "#,##0", "#,##0.0", "0.00", "0.0%", "#,##0.00"
-#: For each column of a table, its heading and the format of its numbers.
-_COLUMNS = {
-    "user": ("Respondent", ""),
-    "weight": ("Weight", _HUNDREDTHS),
-    "answers": ("Answers", _WHOLE),
-    "people": ("People", _WHOLE),
-    "effective": ("Effective base", _WHOLE),
-    "rank": ("Rank", "0"),
-    "step": ("Step", "0"),
-    "rank_low": ("Could rank from", "0"),
-    "rank_high": ("Could rank to", "0"),
-    "ratio": ("Ratio score", _TENTHS),
-    "important": ("Important to, %", _TENTHS),
-    "score": ("Win score", _TENTHS),
-    "utility": ("Utility", _HUNDREDTHS),
-    "above": ("Credibly above", ""),
-    "segment": ("Segment", "0"),
-    "segments": ("Segments", "0"),
-    "log_likelihood": ("Log likelihood", _TENTHS),
-    "bic": ("BIC", _TENTHS),
-    "certainty": ("Certainty", _HUNDREDTHS),
-    "smallest": ("Smallest", _PERCENT),
-    "reach": ("Reach", _PERCENT),
-    "gain": ("Adds", _PERCENT),
-    "behind": ("Behind the first", _PERCENT),
-    "frequency": ("Frequency", _HUNDREDTHS),
-    "part_worth": ("Part-worth", _HUNDREDTHS),
-    "spread": ("Spread between people", _HUNDREDTHS),
-    "zero_centred": ("Zero-centred", _TENTHS),
-    "importance": ("Importance, %", _TENTHS),
-    "wtp": ("Willing to pay", _MONEY),
-    "share": ("Share, %", _TENTHS),
-    "price": ("Price", _MONEY),
-    "revenue": ("Revenue a person", _MONEY),
-    "profit": ("Profit a person", _MONEY),
-    "task": ("Task", "0"),
-    "predicted": ("Predicted, %", _TENTHS),
-    "actual": ("Actual, %", _TENTHS),
-    "accuracy": ("Pairs predicted", "0%"),
-    "rlh": ("Fit (RLH)", _HUNDREDTHS),
-    "rlh_random": ("Fit by chance", _HUNDREDTHS),
-    "hit_rate": ("Hit rate", "0%"),
-}
-_MEANINGS = {
-    "ratio": "Ratio scores sum to 100. An item with twice the score is twice as likely to be "
-    "picked as best from a set of otherwise average items.",
-    "important": "Important to: the share of people who put the item above the anchor.",
-    "score": "Win score: the chance, in percent, of being picked over a random other item.",
-}
-_INTERVALS = f"The true figure is {_INTERVAL} likely to lie between its low and high ends."
+_MOST_CELLS = 2_000_000  # of a sheet
 _MAY_BE_BETTER = "There were too many line-ups to rule out every other, so a better one may exist."
 
 
 def write_workbook(
-    record: Record, path: Path, title: str, brief: Brief, said: Callable[[], list[str]]
+    record: Record, path: Path, title: str | None, brief: Brief, said: Callable[[], list[str]]
 ) -> None:
     """`said` gives the warnings so far."""
     found: Findings
@@ -94,10 +52,12 @@ def write_workbook(
         extent, cautions = study.extent(studied), study.cautions(studied)
         notes = [*study.notes(studied), *summary.small_groups(found)]
     else:
-        found = Findings(record, brief=brief)
+        found = boards = BoardFindings(record, brief=brief)
         found.check_brief()
-        makers = {"Scores": _scores, "Banner": _banners, "Segments": _segments, "TURF": _turf}
-        makers["Respondents"] = _respondents
+        makers = {"Scores": _scores, **board_sheets.makers(boards)}
+        if found.is_of_people or brief.asks_for_line_up:
+            makers |= {"Banner": _banners, "Segments": _segments, "TURF": _turf}
+            makers |= {"Respondents": _respondents, "Flagged": _flagged}
         extent, cautions = summary.extent(found), list(summary.cautions(found))
         notes = list(summary.notes(found))
     sheets, missing = list[Sheet](), []
@@ -112,7 +72,7 @@ def write_workbook(
             missing.append((name, str(error)))
     about = _about(found, extent, sheets, cautions, missing, [*notes, *said()])
     with replacing(path) as stream:
-        excel.write(stream, [about, *sheets], title)
+        excel.write(stream, [about, *sheets], found.title if title is None else title)
 
 
 def _about(
@@ -129,7 +89,7 @@ def _about(
 
     answers, method = found.record.answers, found.record.settings.method
     weight, facts = answers.weight[answers.per_user() > 0], [("Answers", extent)]
-    if len(weight):
+    if len(weight) > 1:
         worth = f"Weighted. The sample is as precise as {effective(weight):,.0f} unweighted people."
         used = np.ptp(weight) > 0.0 and not found.record.fit.posterior.population.is_unanimous
         facts.append(("Weights", worth if used else "Not weighted."))
@@ -139,46 +99,55 @@ def _about(
     blocks += block([(sheet.name, sheet.summary) for sheet in sheets], "Sheet", "Holds")
     blocks += block(missing, "Not included", "Why")
     blocks += block([("", note) for note in found.sendable(notes)], "Notes on the data", "")
-    return Sheet("About", "The figures speak for people like those who answered.", blocks)
-
-
-def _block(table: pd.DataFrame, caption: str = "") -> Block:
-    """For a table whose columns are all the product's own."""
-    columns = []
-    for name in table.columns:
-        stem, _, end = name.rpartition("_")
-        heading, form = _COLUMNS.get(name, (name.replace("_", " ").capitalize(), ""))
-        if name not in _COLUMNS and end in ("low", "high"):
-            heading, form = f"{_INTERVAL} {end}", _COLUMNS[stem][1]
-        columns.append(Column(heading, table[name].tolist(), form))
-    return Block(columns, caption)
-
-
-def _with_ends(*names: str) -> list[str]:
-    return [name + end for name in names for end in ("", "_low", "_high")]
+    whom = "The figures speak for people like those who answered."
+    return Sheet("About", whom if found.is_of_people else "What the sheets hold.", blocks)
 
 
 def _scores(found: Findings) -> Iterator[Sheet]:
-    table, study = found.ratios if found.has("ratios") else found.ranking, found.maxdiff
-    if found.has("ratios") and found.has("sample"):  # as the average of the respondents' rows
-        utility = pd.Series(study.overall("utility").value, found.record.answers.items)
-        table = table.assign(utility=table["item"].map(utility))
-    first = ["ratio", "important"] if "ratio" in table else ["score"]
-    names = ["item", "rank", *_with_ends(*first), "rank_low", "rank_high", "score", "utility"]
+    """A study of people leads with ratio scores, and a leaderboard with Elo."""
+    study, boards = found.maxdiff, found.boards
+    is_board = not found.is_maxdiff and (bool(boards.circumstances) or not found.is_of_people)
+    if is_board or not found.has("ratios"):
+        table, first = rank(found.record, scale="elo", boards=boards, maxdiff=study), ["elo"]
+    else:
+        table, first = found.ratios, ["ratio", "important"]
+        if found.has("sample"):  # as the average of the respondents' rows
+            utility = pd.Series(study.overall("utility").value, found.record.answers.items)
+            table = table.assign(utility=table["item"].map(utility))
+    first += ["score"] * ("ratio" not in first)
+    names = ["item", "rank", *with_ends(*first), "rank_low", "rank_high", "score", "utility"]
+    if "ratio" in first and not found.is_maxdiff:  # votes on pairs, whose readers expect both
+        elo = rank(found.record, scale="elo", boards=boards, maxdiff=study)
+        table = table.merge(elo[["item", *with_ends("elo")]], on="item")
+    names += [*with_ends("elo"), "answers", "last_seen", "idle"]
     names = [name for name in dict.fromkeys(names) if name in table]
     zero = (
         "the anchor, so an item above zero is important"
         if study.is_anchored
         else "the average item"
     )
-    notes = [meaning for name, meaning in _MEANINGS.items() if name in names]
-    notes += [f"Utility: zero is {zero}. A lead of 1 wins 84% of one person's choices between two."]
-    block = _block(table[[*names, "answers"]])
-    yield Sheet("Scores", "Every item, best first.", [block], [*notes, _INTERVALS])
+    whose = "one person's " * found.is_of_people
+    notes = [meaning for name, meaning in MEANINGS.items() if name in names]
+    notes += [f"Utility: zero is {zero}. A lead of 1 wins 84% of {whose}choices between two."]
+    block = block_of(table[names])
+    yield Sheet("Scores", "Every item, best first.", [block], [*notes, INTERVALS])
+
+
+def _group_scores(found: Findings) -> Sheet:
+    """Where there are too many items for a banner."""
+    tables = found.group_rankings
+    _check_cells(sum(own.size for own in tables.values()), "groups --feature COLUMN")
+    table = pd.concat(tables, names=["feature"]).reset_index("feature")
+    notes = [*map(found.verdict_on, tables), MEANINGS["score"], INTERVALS]
+    block = block_of(table.drop(columns="log_bayes_factor"))
+    return Sheet("Scores by group", "Win scores, for each group of people.", [block], notes)
 
 
 def _banners(found: Findings) -> Iterator[Sheet]:
     if not found.brief.has("user_features") and found.record.user_features is None:
+        return
+    if not found.has("sample"):
+        yield _group_scores(found)
         return
     tables = {"ratio": found.banner}
     if found.maxdiff.is_anchored:
@@ -194,7 +163,7 @@ def _banners(found: Findings) -> Iterator[Sheet]:
         above: list[list[Any]] = [["", "", "People", "Effective base"]]
         for own in groups:
             first, marked = own.to_dict("records")[0], own["above"].ne("").tolist()
-            columns.append(Column(first["letter"], own[scale].tolist(), _TENTHS, marked))
+            columns.append(Column(first["letter"], own[scale].tolist(), TENTHS, marked))
             feature = first["feature"] * (first["letter"] == "A")
             above.append([feature, first["group"], first["people"], first["effective"]])
             if first["letter"]:
@@ -203,9 +172,9 @@ def _banners(found: Findings) -> Iterator[Sheet]:
         name = "Banner" if scale == "ratio" else "Banner of importance"
         what = "Ratio scores" if scale == "ratio" else "The share to whom each item is important"
         block = Block(columns, above=list(zip(*above, strict=True)))
-        yield Sheet(name, f"{what}, for each group of people.", [block], [marks, _MEANINGS[scale]])
-    blocks = [_block(table) for table in tables.values()]
-    yield Sheet("Banner intervals", "The banner's figures, a row each.", blocks, [_INTERVALS])
+        yield Sheet(name, f"{what}, for each group of people.", [block], [marks, MEANINGS[scale]])
+    blocks = [block_of(table) for table in tables.values()]
+    yield Sheet("Banner intervals", "The banner's figures, a row each.", blocks, [INTERVALS])
 
 
 def _segments(found: Findings) -> Iterator[Sheet]:
@@ -237,45 +206,44 @@ def _segments(found: Findings) -> Iterator[Sheet]:
         yield Sheet(
             "Segments", "Kinds of people, and what each likes.", blocks, [*filter(None, notes)]
         )
-    chosen = counts["segments"].eq(len(sizes)).map({True: "yes", False: ""})
-    table = counts.assign(automatic=counts["automatic"].map({True: "yes", False: ""}), used=chosen)
+    table = counts.assign(used=counts["segments"].eq(len(sizes)))
     notes = [
         "A lower BIC is better. People may differ within a segment too, so one segment does not "
         "mean that they agree. Certainty runs from 0, if nobody's segment can be told, to 1. "
         "Automatic marks the number of clearly distinct segments."
     ]
-    yield Sheet("Segment fit", "How well each number of segments fits.", [_block(table)], notes)
+    yield Sheet("Segment fit", "How well each number of segments fits.", [block_of(table)], notes)
 
 
 def _segment_figures(found: Findings) -> tuple[dict[str, tuple[pd.DataFrame, str]], str]:
     """By caption, a table with a `total` and a column for each segment, and its format; a note."""
     if isinstance(found, study.StudyFindings):
         importance, worths = found.segment_importance, found.segment_part_worths
-        return {"Importance, %": (importance, _TENTHS), "Part-worths": (worths, _HUNDREDTHS)}, ""
+        return {"Importance, %": (importance, TENTHS), "Part-worths": (worths, HUNDREDTHS)}, ""
     scale = "ratio" if found.has("ratios") else "score"
     total = (found.ratios if scale == "ratio" else found.ranking).set_index("item")[scale]
     scores = found.segment_rankings_on(scale).pivot(index="item", columns="segment", values=scale)
     table = scores.loc[total.index].assign(total=total)
-    return {f"{_COLUMNS[scale][0]}s": (table, _TENTHS)}, _MEANINGS[scale]
+    return {f"{COLUMNS[scale][0]}s": (table, TENTHS)}, MEANINGS[scale]
 
 
 def _turf(found: Findings) -> Iterator[Sheet]:
     line_ups, steps, brief = found.line_ups, found.reach, found.brief
     names = line_ups.filter(like="item_").agg(" + ".join, axis=1)
-    table = line_ups[["rank", *_with_ends("reach", "behind"), "frequency"]]
+    table = line_ups[["rank", *with_ends("reach", "behind"), "frequency"]]
     table.insert(0, "line-up", names)
-    steps = steps[["item", "step", *_with_ends("reach"), "gain"]]
+    steps = steps[["item", "step", *with_ends("reach"), "gain"]]
     notes = [
         f"A person is reached if the line-up has {found.reached_by}. Frequency is how many of its "
         "items would reach an average person.",
-        f"{_INTERVALS} A runner-up whose gap may be zero could truly be the best.",
+        f"{INTERVALS} A runner-up whose gap may be zero could truly be the best.",
         "No other line-up reaches more of the sample."
         if line_ups["search"].iloc[0] == "exhaustive"
         else _MAY_BE_BETTER,
     ]
     for words, items in ("Always offered", brief.fixed), ("Never offered", brief.barred):
         notes += [f"{words}: {'; '.join(map(str, items))}."] if items else []
-    blocks = [_block(table, "The best line-ups"), _block(steps, "The first, item by item")]
+    blocks = [block_of(table, "The best line-ups"), block_of(steps, "The first, item by item")]
     yield Sheet("TURF", "The line-ups that reach the most people.", blocks, notes)
 
 
@@ -290,7 +258,7 @@ def _people(
     scores = table.iloc[:, fixed:].items()
     rest = [*more, *(Column(str(name), cells.tolist(), form) for name, cells in scores)]
     rest = [column._replace(cells=[column.cells[row] for row in about.index]) for column in rest]
-    return Block([*_block(about).columns, *rest])
+    return Block([*block_of(about).columns, *rest])
 
 
 def _about_people(found: Findings) -> list[str]:
@@ -301,25 +269,25 @@ def _about_people(found: Findings) -> list[str]:
     return [] if found.brief.name_people else [note]
 
 
-def _check_cells(found: Findings, columns: int) -> None:
-    remedy = "druthers explain MODEL respondents --format csv writes them."
-    limits.check(found.people * columns, _MOST_CELLS, "cells", "The sheet", remedy)
+def _check_cells(cells: int, topic: str = "respondents") -> None:
+    remedy = f"druthers explain MODEL {topic} --format csv writes them."
+    limits.check(cells, _MOST_CELLS, "cells", "The sheet", remedy)
 
 
 def _memberships(found: Findings) -> Iterator[Column]:
     if found.has("segments") and len(found.segments) > 1:
         members = found.explain.memberships(found.brief.segments)
-        yield from _block(members[["segment"]]).columns
+        yield from block_of(members[["segment"]]).columns
         for number, (_, chances) in enumerate(members.iloc[:, 3:].items(), 1):
             yield Column(f"Chance of segment {number}", chances.tolist(), "0%")
 
 
 def _respondents(found: Findings) -> Iterator[Sheet]:
-    _check_cells(found, len(found.ranking))
-    block = _people(found, found.explain.respondents(), 3, _TENTHS, _memberships(found))
+    _check_cells(found.people * len(found.ranking))
+    block = _people(found, found.explain.respondents(), 3, TENTHS, _memberships(found))
     yield Sheet("Respondents", "Each person's ratio scores.", [block], _about_people(found))
     zero = "the anchor" if found.maxdiff.is_anchored else "their average item"
-    block = _people(found, found.explain.respondents(scale="utility"), 3, _HUNDREDTHS)
+    block = _people(found, found.explain.respondents(scale="utility"), 3, HUNDREDTHS)
     yield Sheet(
         "Utilities", f"Each person's utilities. Zero is {zero}.", [block], _about_people(found)
     )
@@ -327,14 +295,14 @@ def _respondents(found: Findings) -> Iterator[Sheet]:
 
 def _part_worths(found: study.StudyFindings) -> Iterator[Sheet]:
     note = "An attribute's range of part-worths as a share of all, averaged over people."
-    block = _block(found.importance)
-    yield Sheet("Importance", "How much each attribute matters.", [block], [note, _INTERVALS])
+    block = block_of(found.importance)
+    yield Sheet("Importance", "How much each attribute matters.", [block], [note, INTERVALS])
     note = (
         "An attribute's part-worths sum to zero. A lead of 1 wins 84% of one person's choices "
         "between two. Zero-centred figures are scaled so that the average attribute spans 100."
     )
-    block = _block(found.part_worths)
-    yield Sheet("Part-worths", "What each level is worth.", [block], [note, _INTERVALS])
+    block = block_of(found.part_worths)
+    yield Sheet("Part-worths", "What each level is worth.", [block], [note, INTERVALS])
 
 
 def _market(found: study.StudyFindings) -> Iterator[Sheet]:
@@ -344,22 +312,22 @@ def _market(found: study.StudyFindings) -> Iterator[Sheet]:
             "The median over people, in the units of the price. It ignores competition, and is "
             "empty where no amount bounds it."
         )
-        block, what = _block(explain.willingness_to_pay(price)), "What a level is worth in money."
-        yield Sheet("Willingness to pay", what, [block], [note, _INTERVALS])
+        block, what = block_of(explain.willingness_to_pay(price)), "What a level is worth in money."
+        yield Sheet("Willingness to pay", what, [block], [note, INTERVALS])
     if brief.has("scenario"):
         (names, offered), shares = found.scenario, found.market_shares
         products = [Column("Alternative", list(names)), *_as_written(offered.profiles.table())]
-        blocks, notes = [_block(shares), Block(products, "The scenario")], _about_market(found)
+        blocks, notes = [block_of(shares), Block(products, "The scenario")], _about_market(found)
         yield Sheet("Shares", "Shares of choice in the scenario.", blocks, notes)
         if price is not None:
-            block = _block(explain.price_curve(alternative=brief.alternative, **found.market))
+            block = block_of(explain.price_curve(alternative=brief.alternative, **found.market))
             what = "One product at each price, with its rivals unchanged."
             yield Sheet("Price curve", what, [block], notes)
 
 
 def _about_market(found: study.StudyFindings) -> list[str]:
     costed = "Profit is the price less the cost, times the share. The same costs apply to all."
-    notes = found.market_shares.attrs.get("note"), costed * found.brief.has("cost"), _INTERVALS
+    notes = found.market_shares.attrs.get("note"), costed * found.brief.has("cost"), INTERVALS
     return list(filter(None, notes))
 
 
@@ -375,18 +343,18 @@ def _best_products(found: study.StudyFindings) -> Iterator[Sheet]:
     count = 1 if brief.line_up is None else brief.line_up
     table = found.explain.best_products(n=count, **found.market, **limits)
     made = table.iloc[:, 1 : 1 + len(found.importance)]
-    name, *figures = _block(table.drop(columns=[*made.columns, "search"])).columns
+    name, *figures = block_of(table.drop(columns=[*made.columns, "search"])).columns
     goal = next(own for own in ("profit", "revenue", "share") if own in table)
     notes = ["Every product of the scenario counts as a rival, and stays on sale."]
     notes += [_MAY_BE_BETTER] * (table["search"].iloc[0] != "exhaustive")
     block = Block([name, *_as_written(made), *figures])
-    what = f"What would win the most {goal}, if added to the scenario."
+    what = f"What is expected to win the most {goal}, if added to the scenario."
     yield Sheet("Best products", what, [block], [*notes, *_about_market(found)])
 
 
 def _holdouts(found: study.StudyFindings) -> Iterator[Sheet]:
     what = "Predicted and actual shares, in tasks that were hidden from a refit."
-    yield Sheet("Holdouts", what, [_block(found.holdouts)], [found.holdouts.attrs["note"]])
+    yield Sheet("Holdouts", what, [block_of(found.holdouts)], [found.holdouts.attrs["note"]])
 
 
 def _flagged(found: Findings) -> Iterator[Sheet]:
@@ -398,7 +366,7 @@ def _flagged(found: Findings) -> Iterator[Sheet]:
         "taste. They are in the fit. To leave them out: druthers explain MODEL raters "
         "--without-flagged NEW"
     )
-    block = _block(table[["user", "flag", "answers", "accuracy"]])
+    block = block_of(table[["user", "flag", "answers", "accuracy"]])
     yield Sheet("Flagged", what, [block], [note, *_about_people(found)])
 
 
@@ -413,11 +381,11 @@ def _by_group(found: study.StudyFindings) -> Iterator[Sheet]:
     for name, call in calls.items() if features else ():
         tables = {own: call(feature=own, user_features=found.splits.features) for own in features}
         table = pd.concat(tables, names=["feature"]).reset_index("feature")
-        yield Sheet(f"{name} by group", "For each group of people.", [_block(table)], [_INTERVALS])
+        yield Sheet(f"{name} by group", "For each group of people.", [block_of(table)], [INTERVALS])
 
 
 def _conjoint_respondents(found: study.StudyFindings) -> Iterator[Sheet]:
-    _check_cells(found, len(found.part_worths))
-    block = _people(found, found.explain.respondents(), 6, _HUNDREDTHS, _memberships(found))
+    _check_cells(found.people * len(found.part_worths))
+    block = _people(found, found.explain.respondents(), 6, HUNDREDTHS, _memberships(found))
     what = "Each person's part-worths and importances."
     yield Sheet("Respondents", what, [block], _about_people(found))

@@ -19,7 +19,7 @@ from druthers.storage.suffixes import check_suffix
 _TABLES = "user_features", "scenario", "base", "cost", "forbidden"
 
 
-def write(record: Record, path: Path, title: str, brief: Brief, overwrite: bool) -> None:
+def write(record: Record, path: Path, title: str | None, brief: Brief, overwrite: bool) -> None:
     if not (is_workbook := path.suffix.lower() == ".xlsx"):
         remedy = "A browser can print the page to PDF, and .xlsx gives an Excel workbook."
         check_suffix(path, "an HTML page", ".html", ".htm", remedy=remedy)

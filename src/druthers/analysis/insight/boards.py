@@ -30,7 +30,7 @@ def against_field(
     """A ranking's columns but the ranks, for the `wanted` items. `scale` is a name, and its units
     in one of utility."""
     scores = _scores(population, likelihood, active, level, wanted)
-    columns = _utilities(population.mean, population.mean_root, active, level, scale, anchor)
+    columns = utility_columns(population.mean, population.mean_root, active, level, scale, anchor)
     found = dict(zip(_SCORES, scores, strict=True))
     return pd.DataFrame(found | {name: own[wanted] for name, own in columns.items()})
 
@@ -65,7 +65,7 @@ def _scores(
     return np.array([score, np.minimum(low, score), np.maximum(high, score)])
 
 
-def _utilities(
+def utility_columns(
     mean: Floats,
     root: Floats,
     active: Flags,
@@ -95,7 +95,7 @@ def board(
     """The population's, in the items' order. The others are ranked after the `active` ones."""
     population, likelihood = posterior.population, posterior.likelihood
     order = "score" if scale[0] == "score" else "utility"
-    utilities = _utilities(population.mean, population.mean_root, active, level, scale, anchor)
+    utilities = utility_columns(population.mean, population.mean_root, active, level, scale, anchor)
     parts = [
         ranking_of(population.take(items), likelihood, level, seed, order, None)
         for items in _parts(active)
@@ -129,7 +129,7 @@ def own_boards(
         if not active.all():
             people, wanted = map(Population.of_one_kind, mean, root), np.flatnonzero(~active)
             idle = np.stack([_scores(own, likelihood, active, level, wanted) for own in people], 1)
-        yield _joined(active, parts, idle, order) | _utilities(
+        yield _joined(active, parts, idle, order) | utility_columns(
             mean, root, active, level, (name, unit), anchor
         )
 

@@ -2,12 +2,13 @@
 {
   const PAUSE = 200; // milliseconds before the slower intervals
   const section = document.getElementById("simulator");
-  const [list, controls, status] = [".products", ".controls", "[role=status]"].map((part) => section.querySelector(part));
-  const [add, mayDecline] = ["button", "input"].map((part) => controls.querySelector(part));
+  const [list, controls, misfit] = [".products", ".controls", "#misfit"].map((part) => section.querySelector(part));
+  const [add, restart, mayDecline] = controls.querySelectorAll("button, input");
   const study = JSON.parse(section.querySelector("script").textContent);
   const shares = sharesOf(study);
-  const lifts = new Map(); // of the scenario's cards, which keep theirs whatever is changed
-  let [made, timer] = [0, 0];
+  // A card's place in the scenario, whose lift it keeps whatever is changed; or -N for new product N.
+  const origins = new Map();
+  let [isChanged, timer] = [false, 0];
 
   function element(tag, properties, ...children) {
     const own = Object.assign(document.createElement(tag), properties);
@@ -25,7 +26,10 @@
     const choices = [...levels.map((level, at) => new Option(level, at)), ...(optional ? [new Option("(does not apply)", "")] : [])];
     const input = levels.length ? element("select", {}, ...choices) : element("input", { type: "number", step: "any", required: !optional });
     input.value = value ?? "";
-    return element("label", {}, element("span", {}, name), input);
+    input.ariaLabel = name;
+    // A menu would clip a long level, so it lies unseen over the level's text, which wraps.
+    const box = levels.length ? element("span", { className: "menu" }, element("span", { ariaHidden: "true" }), input) : input;
+    return element("label", {}, element("span", {}, name), box, element("small", { className: "caution", role: "status" }));
   }
 
   const declining = card("None of these");
@@ -42,14 +46,17 @@
     return nearest.reduce((sum, [, lift]) => sum + (most * lift) / nearest.length, 0);
   }
 
-  // As `caution_of_combinations` finds them.
-  function untested(product) {
-    return study.restrictions.flatMap(([by, level, at, knots, apart]) => {
-      const [{ name, levels }, value, other] = [study.attributes[at], product[at], `“${study.attributes[by].levels[level]}”`];
-      if (product[by] !== level || value === null) return [];
-      if (levels.length) return apart.includes(value) ? [`“${levels[value]}” was never shown with ${other}.`] : [];
-      return value < knots[0] || value > knots.at(-1) ? [`“${name}” is outside the tested range for ${other}, ${knots[0]} to ${knots.at(-1)}.`] : [];
+  // Why no answer supports this value of a product, as `caution_of_combinations` finds it.
+  function untested(product, at) {
+    const [{ levels, knots }, value] = [study.attributes[at], product[at]];
+    const outside = (range, of) => (value < range[0] || value > range.at(-1) ? [`Outside the tested range${of}, ${range[0]} to ${range.at(-1)}.`] : []);
+    const combined = study.restrictions.flatMap(([by, level, restricted, range, apart]) => {
+      const other = `“${study.attributes[by].levels[level]}”`;
+      if (restricted !== at || product[by] !== level) return [];
+      return levels.length ? (apart.includes(value) ? [`“${levels[value]}” was never shown with ${other}.`] : []) : outside(range, ` for ${other}`);
     });
+    const [fault] = value === null ? [] : [...outside(knots, ""), ...combined];
+    return fault ? `${fault} No answer supports these shares.` : "";
   }
 
   // What a product earns from one person. A number whose cost is not listed has no profit.
@@ -63,15 +70,17 @@
     return [line("Revenue", price), ...(study.costs ? [line("Profit", price - cost)] : [])];
   }
 
-  function addProduct(values, name) {
+  function addProduct(values, origin) {
     const remove = element("button", { type: "button" }, "Remove");
+    const name = study.names[origin] ?? `New product ${-origin}`;
     const own = card(name, ...study.attributes.map((attribute, at) => field(attribute, values[at])), remove);
     remove.addEventListener("click", () => {
       own.remove();
-      add.focus();
-      update();
+      add.disabled = false;
+      add.focus({ preventScroll: true });
+      change();
     });
-    return list.insertBefore(own, declining);
+    origins.set(list.insertBefore(own, declining), origin);
   }
 
   function show(all, offered, results) {
@@ -91,30 +100,62 @@
     declining.hidden = !mayDecline.checked;
     add.disabled = products.length >= study.most;
     for (const own of cards()) own.querySelector("button").disabled = products.length < 2;
-    const cautions = study.attributes.flatMap(({ name, knots }, at) =>
-      products.some((own) => own[at] !== null && (own[at] < knots[0] || own[at] > knots.at(-1)))
-        ? [`“${name}” is outside the tested range, ${knots[0]} to ${knots.at(-1)}. No answer supports the shares there.`]
-        : [],
+    cards().forEach((own, row) =>
+      inputs(own).forEach((input, at) => {
+        const note = input.closest("label").lastChild;
+        const text = input.validity.valid ? untested(products[row], at) : "Fill in a number.";
+        if (note.textContent !== text) note.textContent = text;
+        if (input.selectedOptions) input.previousSibling.textContent = input.selectedOptions[0].text;
+      }),
     );
-    for (const fault of new Set(products.flatMap(untested))) cautions.push(`${fault} No answer supports that combination.`);
     const [all, offered] = mayDecline.checked ? [[...cards(), declining], [...products, null]] : [cards(), products];
     const complete = cards().flatMap(inputs).every((input) => input.validity.valid);
-    if (!complete) cautions.push("Fill in every number.");
-    status.replaceChildren(...cautions.map((caution) => element("p", { className: "caution" }, caution)));
-    const lifted = all.map((own, at) => lifts.get(own) ?? liftOf(offered[at]));
+    const lifted = all.map((own, at) => study.market[origins.get(own)]?.[1] ?? liftOf(offered[at]));
     show(all, offered, complete ? shares(offered, lifted, false) : []);
     if (complete) timer = setTimeout(() => show(all, offered, shares(offered, lifted, true)), PAUSE);
   }
 
-  list.append(declining);
-  study.market.forEach(([product, lift], at) => lifts.set(product ? addProduct(product, study.names[at]) : declining, lift));
-  mayDecline.checked = lifts.has(declining);
+  function change() {
+    [isChanged, misfit.hidden] = [true, true];
+    update();
+    address.save();
+  }
+
+  // Each product is its origin, then its values.
+  function written() {
+    const products = cards().map((own) => ["p", [origins.get(own), ...valuesOf(own)].join()]);
+    return isChanged ? [["market", study.key], ["none", Number(mayDecline.checked)], ...products] : [];
+  }
+
+  function fits([origin, ...values]) {
+    const isValue = ({ levels, optional }, value) =>
+      value === null ? optional || !levels.length : levels.length ? Number.isInteger(value) && value in levels : Number.isFinite(value);
+    const isOrigin = Number.isSafeInteger(origin) && (origin < 0 || Boolean(study.market[origin]?.[0]));
+    return isOrigin && values.length === study.attributes.length && study.attributes.every((own, at) => isValue(own, values[at]));
+  }
+
+  function open(state) {
+    const asked = state.getAll("p").map((text) => text.split(",").map((value) => (value === "" ? null : Number(value))));
+    isChanged = state.get("market") === study.key && asked.length > 0 && asked.length <= study.most && asked.every(fits);
+    misfit.hidden = isChanged || !state.has("market");
+    const original = study.market.flatMap(([product], at) => (product ? [[at, ...product]] : []));
+    list.replaceChildren(declining);
+    for (const [origin, ...values] of isChanged ? asked : original) addProduct(values, origin);
+    mayDecline.checked = isChanged ? study.hasNone && state.get("none") === "1" : origins.get(declining) >= 0;
+    update();
+  }
+
+  origins.set(declining, study.market.findIndex(([product]) => !product));
   mayDecline.parentElement.hidden = !study.hasNone;
   add.addEventListener("click", () => {
-    addProduct(valuesOf(cards().at(-1)), `New product ${++made}`);
-    update();
+    addProduct(valuesOf(cards().at(-1)), Math.min(0, ...cards().map((own) => origins.get(own))) - 1);
+    change();
   });
-  section.addEventListener("input", update);
+  restart.addEventListener("click", () => {
+    open(new URLSearchParams());
+    address.save();
+  });
+  section.addEventListener("input", change);
   controls.hidden = false;
-  update();
+  address.keep(section, written, open);
 }
