@@ -6,22 +6,27 @@ import numpy as np
 import pandas as pd
 import pytest
 from arenas import START, arena
+from matplotlib.figure import Figure
 from pages import faults, printed
 
 import druthers
+from druthers.report import charts
+from druthers.report.findings import Findings
 
 pytestmark = pytest.mark.filterwarnings("ignore::druthers.DruthersWarning")
+DATES = 15
 STAR, COMET = "</script><img src=x> Café", "Donaudampfschifffahrtskapitän"
 RETIRED, JUDGE = "O\u2019Brien\u2013Søren", "_<b>$x$_a_judge_with_a_long_name"
 
 
 @pytest.fixture(scope="module")
 def model():
-    """The star never meets the judge. The comet rises and falls back, and one item retires."""
-    votes, random = arena(4000, 23, contexts=2, days=200).votes, np.random.default_rng(0)
+    """The star never meets the judge. The comet rises most and falls back, and one item retires."""
+    votes, random = arena(2500, 23, contexts=2, days=200).votes, np.random.default_rng(0)
     day = (votes["date"] - START).dt.days
+    swings = {"m01": 2.5, "m03": -1.2, "m04": 1.2, "m05": -1.2}
     a, b = (
-        3.0 * (own == "m00") + 2.5 * (own == "m01") * np.sin(np.pi * day / 200) ** 2
+        3.0 * (own == "m00") + own.map(swings).fillna(0.0) * np.sin(np.pi * day / 200) ** 2
         for own in (votes["a"], votes["b"])
     )
     votes["outcome"] = np.where(a - b + random.normal(size=len(votes)) > 0, "a", "b")
@@ -32,9 +37,21 @@ def model():
     return druthers.fit(votes.replace(names), context="category", time="date", threads=1)
 
 
+@pytest.fixture(scope="module", autouse=True)
+def _quick():
+    """Fewer dates, only a leaderboard's own charts, and no refit but for the judge."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("druthers.report.histories._MOST_DATES", DATES)
+        patch.setattr("druthers.api.contexts.evidence_of_context", lambda *_: np.nan)
+        patch.setattr(Findings, "check", property(lambda found: found._refuse("Left out.")))
+        for name in "ranking", "overview", "leaders", "head_to_head":
+            patch.setitem(charts.CHARTS, name, lambda _: Figure())
+        yield
+
+
 @pytest.fixture(scope="module")
 def history(model):
-    return model.explain.history(n=80, scale="elo")
+    return model.explain.history(n=DATES, scale="elo")
 
 
 @pytest.fixture(scope="module")

@@ -148,6 +148,8 @@ def test_small_contexts_and_parts_are_left_out(votes, role, tmp_path):
     assert "Hush" not in text
     assert all(f">{team}<" in text for team in ("Sales", "Works", "Legal"))
     assert ">Hush board<" in sent(model, tmp_path / "r.html", name_people=True)
+    assert "Hush" not in (book := sent(model, tmp_path / "r.xlsx"))
+    assert ">Legal<" in book
     if role == "context":
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(charts, "draw", DRAW)

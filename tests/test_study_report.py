@@ -12,6 +12,7 @@ from pages import faults, printed
 from studies import model_of, study
 
 import druthers
+from druthers.report import drawing
 from druthers.report.study import StudyFindings, lines
 
 pytestmark = pytest.mark.usefixtures("quick")
@@ -35,10 +36,23 @@ def model():
     return odd_model()
 
 
+@pytest.fixture(autouse=True)
+def _one_chart(monkeypatch):
+    """A page's other chart is not looked at, and drawing takes long."""
+    svg = drawing.as_svg
+    monkeypatch.setattr(
+        drawing, "as_svg", lambda own, name: "" if name == "importance" else svg(own, name)
+    )
+
+
 @pytest.mark.filterwarnings("ignore:.*outside the tested range")
 @pytest.mark.parametrize("direction", [0, -1])
-def test_in_a_browser_the_simulator_agrees_with_python(direction, page, tmp_path):
-    model, path, requests = odd_model(direction), tmp_path / "report.html", []
+def test_in_a_browser_the_simulator_agrees_with_python(direction, model, page, tmp_path):
+    model, path, requests = (
+        odd_model(direction) if direction else model,
+        tmp_path / "report.html",
+        [],
+    )
     model.report(path)
     page.on("request", lambda request: requests.append(request.url))
     page.goto(path.as_uri())

@@ -135,7 +135,7 @@ def _judges(found: BoardFindings) -> str:
 
 def _changes(found: BoardFindings) -> str:
     if found.swings.empty:
-        return "The answers show no clear rise or fall of any item, at any time."
+        return "No clear rise or fall was found, at any time. That of one item alone can be missed."
     first = found.swings.iloc[0]
     low, high = sorted(abs(first[end]) for end in ("change_low", "change_high"))
     return (

@@ -61,6 +61,7 @@
     if (!target.matches("a[href='#picker']")) return;
     fields[0].value = target.textContent;
     show();
+    setTimeout(address.save); // once the link has been followed
   });
 
   picker.hidden = false;
