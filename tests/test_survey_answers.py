@@ -1,7 +1,9 @@
 """Undoing an answer, the respondent's own ranking, anchors, and background questions."""
 
 import io
+import warnings
 from contextlib import ExitStack
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -13,7 +15,7 @@ from surveys import AGE, PANEL, PETS, SIX, YEARS, Site
 
 import druthers
 from druthers.survey.own_ranking import agreeing_order
-from druthers.survey.refitting import Plan
+from druthers.survey.refitting import Plan, Refitter
 from druthers.survey.screening import BackgroundQuestion
 from druthers.survey.serving import _starting_point
 from druthers.survey.store import usable
@@ -22,7 +24,7 @@ pytestmark = pytest.mark.filterwarnings("error::druthers.DruthersWarning", "igno
 
 
 def test_only_the_last_answer_is_undone_and_the_results_follow(field):
-    site = field(f"questions = 2\n{SIX}{AGE}")
+    site = field(f"questions = 2\n{SIX}{AGE}[[quota]]\nlimit = 1")
     site.interview(person := site.join(), until=0)
     assert site.post(person, "undo", name="age") == 200 and site.question(person)["name"] == "age"
     first, second = (site.interview(person, "old", until=answers) for answers in (0, 1))
@@ -32,10 +34,12 @@ def test_only_the_last_answer_is_undone_and_the_results_follow(field):
     assert site.post(person, "undo") == 422
     assert [site.post(person, "undo", question=second["id"]) for _ in range(2)] == [200, 200]
     assert site.question(person) == second
-    assert site.interviews()[
-        ["interview_status", "interview_answers", "age"]
-    ].to_numpy().tolist() == [["unfinished", 1, "old"]]
+    (row,) = site.interviews().to_dict("records")
+    assert (row["interview_status"], row["interview_answers"], row["age"]) == ("complete", 1, "old")
+    assert site.post(person, "undo", question=first["id"]) == 409
+    assert site.interview(site.join())["status"] == "quota_full"  # their place is kept
     site.answer(person, second["id"], "b")
+    assert site.question(person)["status"] == "complete"
     assert usable(site.plan.db, site.plan.study) != stored
     was, now = (
         {row["item"]: row["score"] for row in own} for own in (before, site.refit()["ranking"])
@@ -58,6 +62,31 @@ def test_no_undoing_changes_what_a_panel_was_told_or_reopens_a_closed_survey(fie
     site.as_owner("closed", closed=True)
     assert site.post(midway, "undo", question=first["id"]) == 409
     pd.testing.assert_frame_equal(druthers.export(site.plan.db), before)
+
+
+def test_an_answer_that_would_not_be_asked_again_is_not_undone(field):
+    site = field(f"questions = 3\n{SIX}")
+    second = site.interview(person := site.join(), until=1)
+    site.interview(person, until=2)
+    assert field(f"questions = 1\n{SIX}").post(person, "undo", question=second["id"]) == 409
+
+
+@pytest.mark.filterwarnings("ignore:The items fall into")
+def test_later_corrections_and_ticks_count_beside_a_model_of_an_earlier_export(field, quick):
+    text = 'kind = "choice"\nanchor = "direct"\nuse_unfinished = true\nitems = ["i0", "i5"]'
+    site = field(text)
+    asked = {person: site.question(person) for person in (site.join() for _ in range(4))}
+    for person, step in asked.items():
+        site.post(person, "answers", question=step["id"], chosen=step["items"].index("i0"))
+    with warnings.catch_warnings(action="ignore"):
+        model = druthers.fit(druthers.export(site.plan.db), threads=1)
+    for person, step in asked.items():
+        site.post(person, "undo", question=step["id"])
+        site.interview(person)
+    known = Refitter(replace(site.plan, start=model._record)).refit_stored()
+    best = known.results[0]
+    assert (known.answers, known.earlier_answers) == (4, 0)
+    assert best["item"] == "i5" and best["important"] > 60
 
 
 @settings(max_examples=60, derandomize=True, deadline=None, database=None)
@@ -163,14 +192,18 @@ def test_numbers_and_ticks_screen_fill_quotas_and_reach_the_fit(field):
     assert features.loc[people["user"], "pets: dog=yes"].tolist() == [1, 0, 1, 0]
 
 
-def test_a_survey_carries_on_when_its_starting_model_has_moved(field, tmp_path):
+def test_a_survey_carries_on_when_its_starting_model_has_moved(tmp_path):
+    def started(items, model):
+        study, _, start = _starting_point(items, model, (), db := tmp_path / "survey.db")
+        with ExitStack() as stack:
+            site = Site(Plan(db, study, start and start._record), False, stack)
+            return study.items.labels.tolist(), site.summary()["starting_model"]
+
     rows = pd.DataFrame({"a": ["i0", "other"], "b": "i1", "outcome": "a"})
     druthers.fit(rows, threads=1).save(first := tmp_path / "first.druthers")
-    db = field(f'model = "first.druthers"\nprompt = "Kept?"\n{SIX}').plan.db
+    started(pd.DataFrame({"item": ["i0", "mine"]}), first)
     moved = first.rename(tmp_path / "moved.druthers")
-    study, _, start = _starting_point(None, None, (), db)
-    with ExitStack() as stack:
-        note = Site(Plan(db, study, start), False, stack).summary()["starting_model"]
+    items, note = started(None, None)
     assert "first.druthers is gone" in note and "--model" in note
-    study, _, start = _starting_point(None, moved, (), db)
-    assert (study.prompt, study.model, len(study.places)) == ("Kept?", moved, 6) and start
+    assert started(None, moved) == started(None, moved) == started(None, None) == (items, "")
+    assert items == ["i0", "mine"]

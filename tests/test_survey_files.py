@@ -69,6 +69,7 @@ def test_the_manuals_studies_are_read_and_remembered(tmp_path):
         (SIX + YEARS.replace("{ max = 17 }", '"17"'), "must be a range"),
         (SIX + YEARS.replace("{ max = 17 }", "{ min = 9, max = 7 }"), "above max"),
         (SIX + YEARS.replace("max = 17", "max = 120"), "nobody could take part"),
+        (SIX + YEARS.replace("min = 0", "min = 0.5"), "too few for min"),
         (SIX + PETS + AGE.replace('"age"', '"Pets: dog"'), "again"),
         (SIX + PETS.replace('"dog"', ", ".join(f'"{n:0150}x"' for n in range(30))), "bytes"),
         (f"{SIX}[quota]\nlimit = 5", "two brackets"),
@@ -90,6 +91,19 @@ def test_a_designs_level_that_would_get_no_part_worth_is_refused(tmp_path):
     (tmp_path / "design.csv").write_text(f"version,question,alternative,brand,fee\n{rows}")
     with pytest.raises(druthers.InputError, match="'-' would be read as an empty cell"):
         read(tmp_path, 'design = "design.csv"')
+
+
+@pytest.mark.parametrize(
+    ("option", "more", "none"),
+    [
+        ("None of the above", "", "None of the above"),
+        ("Keines", 'none = "keines"', "Keines"),
+        ("fish", "none = false", ""),
+    ],
+)
+def test_ticks_get_no_second_option_for_none(tmp_path, option, more, none):
+    (question,) = read(tmp_path, SIX + PETS.replace("dog", option) + more).background
+    assert (question.none, len(question.options)) == (none, 3)
 
 
 def test_words_left_in_english_are_named(tmp_path):

@@ -1,6 +1,7 @@
 """What goes wrong on a real phone: slow pictures, a lost connection, a double tap, little room."""
 
 from io import BytesIO
+from itertools import count
 
 import pytest
 from PIL import Image, ImageDraw
@@ -29,6 +30,7 @@ def logos(tmp_path):
     Image.new("RGB", (100, 300), "blue").save(tmp_path / "tall.png")
     for colour in ("black", "white"):
         ImageDraw.Draw(logo := Image.new("RGBA", (80, 80))).ellipse((20, 20, 60, 60), colour)
+        ImageDraw.Draw(logo).rectangle((64, 30, 76, 50), "green")
         logo.save(tmp_path / f"{colour}.png")
     rows = "".join(f"secret {name},{name}.png\n" for name in ("wide", "tall", "black", "white"))
     (tmp_path / "items.csv").write_text(f"item,picture\n{rows}")
@@ -79,16 +81,15 @@ def test_pictures_are_waited_for_and_shown_fairly_without_labels(phone, field, l
 
 
 def test_no_empty_box_can_be_answered_while_pictures_are_slow(phone, field, logos):
-    site, held = field(logos.replace("best-worst", "pairs")), []
-    phone.route("**/pictures/*", lambda route: held.append(route))
+    site, asked = field(logos.replace("best-worst", "pairs")), count()
+    phone.route("**/pictures/*", lambda route: next(asked) < 2 or route.continue_())  # two stall
     phone.clock.install()
     phone.goto(site.url)
     expect(phone.get_by_role("status")).to_be_visible()
-    phone.clock.fast_forward(60_000)
+    phone.clock.run_for(15_000)
     phone.keyboard.press("ArrowLeft")
     assert phone.get_by_role("button").count() == 0
-    for route in held:
-        route.continue_()
+    phone.clock.run_for(8_000)
     expect(phone.locator(".choice img")).to_have_count(2)
     assert site.summary()["answers"] == 0
 
@@ -123,8 +124,9 @@ def test_an_answer_that_is_corrected_while_the_server_is_down_wins(phone, field,
     expect(phone.locator("#problem")).to_contain_text("not answering")
     press(phone, "x: place 1")
     phone.get_by_role("button", name="x", exact=True).click()
-    press(phone)
+    expect(phone.locator("#problem")).to_be_empty()  # the first is no longer being sent
     phone.unroute_all(behavior="wait")
+    press(phone)
     expect(phone.get_by_role("heading", name="Thank you")).to_be_visible()
     assert druthers.export(site.plan.db).set_index("item")["rank"].to_dict() == {"y": 1, "x": 2}
 

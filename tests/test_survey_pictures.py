@@ -101,6 +101,7 @@ UNSHOWABLE = {
     "heic": b"\0\0\0\x14ftypheic\0\0\0\0mif1",
     "empty": b"",
     "a web page": b"<html><body>Not found</body></html>",
+    "zeroed": photograph("JPEG")[:-400] + bytes(400),
     "no namespace": b"<svg/>",
     "changed byte": (png := photograph("PNG"))[:-20] + bytes([png[-20] ^ 1]) + png[-19:],
     **{f"cut {kind}": photograph(kind)[:-400] for kind in ("JPEG", "PNG", "GIF", "WEBP", "AVIF")},

@@ -1,17 +1,19 @@
 """The items' picture files, which their owner may replace while a survey runs."""
 
+import warnings
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
 from io import BytesIO
 from pathlib import Path
 from xml.etree import ElementTree
 from zlib import crc32
 
-from PIL import Image, UnidentifiedImageError
+from PIL import Image
 
 from druthers.core.errors import InputError
 from druthers.survey.pictures import without_metadata
+
+_sound: dict[Path, str] = {}  # the version of each file that has been decoded
 
 
 def version_of(path: Path) -> str:
@@ -30,32 +32,37 @@ def read_picture(path: Path) -> tuple[bytes, str]:
         # It was inside the folder at the start, but may since have become a link that leads out.
         if path.resolve() != path or not path.is_file():
             raise ValueError("it is gone")
-        cleaned, media_type = without_metadata(path.read_bytes())
-        _decode(path, media_type, version_of(path))
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
-        reason = "it is damaged" if isinstance(error, UnidentifiedImageError) else error
+        version, picture = version_of(path), without_metadata(path.read_bytes())
+        if _sound.get(path) != version:
+            _decode(*picture)
+            _sound[path] = version
+    except (OSError, ValueError) as error:
         raise InputError(
-            f"The picture {path} cannot be shown: {reason}. Save it again as PNG or JPEG."
+            f"The picture {path} cannot be shown: {error}. Save it again as PNG or JPEG."
         ) from None
-    return cleaned, media_type
+    return picture
 
 
-@cache  # once for each version
-def _decode(path: Path, media_type: str, version: str) -> None:
-    data = path.read_bytes()
+def _decode(data: bytes, media_type: str) -> None:
     if media_type == "image/svg+xml":
         if ElementTree.fromstring(data).tag != "{http://www.w3.org/2000/svg}svg":
             raise ValueError('it does not begin with <svg xmlns="http://www.w3.org/2000/svg">')
         return
-    with Image.open(BytesIO(data)) as image:
-        image.verify()  # the checksums, which loading skips
-    with Image.open(BytesIO(data)) as image:
-        image.draft(None, (1, 1))  # a JPEG at an eighth of its size is far quicker
-        image.load()
+    try:
+        with Image.open(BytesIO(data)) as image:
+            image.verify()  # the checksums, which loading skips
+        with Image.open(BytesIO(data)) as image:
+            image.draft(None, (1, 1))  # a JPEG at an eighth of its size is far quicker
+            image.load()
+    except Image.DecompressionBombError:
+        raise ValueError("it has too many pixels for a phone, and needs scaling down") from None
+    except (OSError, SyntaxError, ValueError):
+        raise ValueError("it is damaged") from None
 
 
 def check_pictures(paths: Iterable[Path]) -> None:
     """Or people would wait for a picture that never comes."""
-    with ThreadPoolExecutor(4) as pool:
+    quietly = warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning)
+    with quietly, ThreadPoolExecutor(4) as pool:
         for _ in pool.map(read_picture, dict.fromkeys(paths)):
             pass

@@ -84,6 +84,8 @@ def _jpeg(data: bytes) -> Iterator[bytes]:
         yield struct.pack(">BBH", 0xFF, code, len(body) + 2) + body
         if code == 0xDA:  # a scan's pixels follow its header
             yield data[end : marker.start() if marker else None]
+    if marker is None:
+        raise ValueError("it is cut short")
     yield b"\xff\xd9"
 
 

@@ -124,10 +124,9 @@ class Refitter:
             return at_start(self._plan)
         self._users = users
         plan, start, labels = self._plan, self._plan.start, self._plan.study.items.labels
-        if plan.levels is not None:  # whose warm start rests on no labels
-            answers = read_answers(exported, ReadOptions(known=plan.levels)).answers
-        else:
-            joined = _joined(self._earlier, exported, self._overlaps or {}).including(items=labels)
+        answers = own = read_answers(exported, ReadOptions(known=plan.levels)).answers
+        if plan.levels is None:  # a conjoint study's warm start rests on no labels
+            joined = _joined(self._earlier, own, self._overlaps or {}).including(items=labels)
             nobodys = joined.of_users(np.empty(0, np.int64))
             earlier = nobodys if self._earlier is None else self._earlier
             self._earlier = replace(
@@ -147,9 +146,8 @@ class Refitter:
             prior = Prior.of_levels(plan.levels, record)
         else:
             prior = Prior.learned(record, labels)
-        own = int((_turns(exported).groupby(exported["user"]).max() + 1).sum())
         results = _ranking(record) if plan.levels is None else _part_worths(record, plan)
-        return Knowledge(prior, results, own, max(len(answers) - own, 0))
+        return Knowledge(prior, results, len(own), len(answers) - len(own))
 
 
 def _overlaps(database: sqlite3.Connection, plan: Plan) -> dict[str, _Overlap]:
@@ -199,30 +197,23 @@ def _without(start: Record, users: list[str]) -> Record | None:
     return Model(replace(start, groups={})).without(users, threads=1)._record
 
 
-def _turns(exported: pd.DataFrame) -> "pd.Series[int]":
-    """For each row, how many questions its person had answered before."""
-    if "question" in exported:
-        return exported.groupby("user")["question"].ffill() - 1  # direct anchors go with the last
-    return exported.groupby("user").cumcount()
+def _joined(known: Answers | None, own: Answers, overlaps: dict[str, _Overlap]) -> Answers:
+    """The starting model's answers, then the survey's `own`.
 
-
-def _joined(
-    known: Answers | None, exported: pd.DataFrame, overlaps: dict[str, _Overlap]
-) -> Answers:
-    """With each person's answers past those that are known.
-
-    The starting model has some of them too, if it was fitted to an earlier export.
+    A model that was fitted to an earlier export has some of those too. Its copies are left out,
+    as their people may have undone them since.
     """
     if known is None:
-        return read_answers(exported).answers
-    user = exported["user"]
-    earlier = user.map({label: each.earlier for label, each in overlaps.items()}).fillna(0)
-    user = user.map(lambda label: overlaps[label].panel_id if label in overlaps else label)
-    had = user.map(pd.Series(known.per_user(), known.users)).fillna(0) - earlier
-    fresh = exported.assign(user=user)[_turns(exported) >= had]
-    if fresh.empty:
-        return known
-    return merged(known, read_answers(fresh).answers, same_layout=False)
+        return own
+    theirs = [overlaps.get(label, _Overlap(label, 0)) for label in own.users]
+    users = pd.Index([each.panel_id for each in theirs], dtype=str)
+    earlier = pd.Series([each.earlier for each in theirs], users)
+    kept = earlier.reindex(known.users, fill_value=len(known)).to_numpy()
+    user = np.append(known.pairs.user, known.sets.user)  # in the order of `_spelled_out`
+    is_kept = pd.Series(user).groupby(user).cumcount().to_numpy() < kept[user]
+    rest = known.take(is_kept[: len(known.pairs)], is_kept[len(known.pairs) :])
+    rest = replace(rest, anchoring=known.anchoring.take(kept[known.anchoring.user] > 0))
+    return merged(rest, replace(own, users=users), same_layout=False)
 
 
 def _ranking(record: Record) -> list[dict[Any, Any]]:

@@ -1,5 +1,6 @@
 """A study file's [[background]] and [[quota]] tables."""
 
+import re
 from collections.abc import Collection
 from dataclasses import replace
 
@@ -14,6 +15,7 @@ from druthers.survey.sections import Section
 
 _MOST_OPTIONS, _LONGEST_OPTION = 100, 200
 _LARGEST = 1e12  # which is exact with two decimals
+_NONE = re.compile(r"none( of (these|them|those|the above))?\.?", re.IGNORECASE)
 _KEYS = {"one": ["options"], "several": ["options", "none"], "number": ["min", "max", "decimals"]}
 
 
@@ -45,6 +47,8 @@ def _question(section: Section, above: Collection[str], none: str) -> Background
         section.require("min", "max")
         least, most = _range(section, -_LARGEST, _LARGEST)
         decimals = section.number("decimals", 0, 0, 2)
+        if (round(least, decimals), round(most, decimals)) != (least, most):
+            raise section.error("decimals", f"is {decimals}, too few for min and max. Raise it.")
         question = replace(question, least=least, most=most, decimals=decimals)
         everyone: Condition = [[least, most]]
     else:
@@ -60,12 +64,11 @@ def _with_options(question: BackgroundQuestion, section: Section, none: str) -> 
     section.require("options")
     options = section.texts("options")
     if question.kind == "several" and section.values.get("none") is not False:
-        none = labels(section.text("none", none))[0]
-        (alike,) = (
-            spelling_keys(pd.Index(options)) == spelling_keys(pd.Index([none]))[0]
-        ).nonzero()
-        question = replace(question, none=options[alike[0]] if alike.size else none)
-        options += [none] * (not alike.size)
+        usual = next((each for each in options if _NONE.fullmatch(each)), none)
+        none = labels(section.text("none", usual))[0]
+        *keys, own = spelling_keys(pd.Index([*options, none]))
+        options += [none] * (own not in keys)
+        question = replace(question, none=options[[*keys, own].index(own)])
     if not 2 <= len(options) <= _MOST_OPTIONS or max(map(len, options)) > _LONGEST_OPTION:
         raise section.error(
             "options", f"needs 2 to {_MOST_OPTIONS}, of up to {_LONGEST_OPTION} characters."

@@ -54,8 +54,8 @@ def serve(
             and perhaps a `picture` column and features. A `Model`, or a file named *.druthers,
             is taken as `model`. With neither, the survey is the one that `db` remembers.
         db: The SQLite file that keeps the study and its answers. If it exists, they carry on.
-        model: A fitted model to start from. Without `items`, its own are asked about; but if
-            `db` remembers a study file, or a model that has moved, that survey carries on.
+        model: A fitted model to start from. Without `items`, it is for the survey that `db`
+            remembers; if there is none, its own items are asked about.
         prompt: The question's wording. At first it is "Which do you prefer?".
         questions: How many each respondent is asked. At first it is 20.
         reword: A new prompt asks the same as the one that `db` has answers to, so keep them
@@ -182,7 +182,7 @@ def _starting_point(
     invitations: Invitations = 0
     if _is_named(items, ".toml"):
         study, invitations = read_study(Path(cast(str, items)).expanduser())
-    elif items is None and (start is None or (carries_on and _needs_model(remembered(db)))):
+    elif items is None and (start is None or (carries_on and _goes_with(start, remembered(db)))):
         study = _remembered(db)
     else:
         listed = read_items(items, categorical) if items is not None else None
@@ -201,9 +201,9 @@ def _starting_point(
     return study, invitations, start
 
 
-def _needs_model(study: Study | None) -> bool:
-    """Whether a model given alone is for this study, and not a new list of items."""
-    return bool(study and (not study.is_plain or (study.model and not study.model.exists())))
+def _goes_with(model: Model, study: Study | None) -> bool:
+    """Whether a model that is given alone is for this study, and not for one of its own."""
+    return bool(study and (not study.is_plain or study.items.labels.isin(model.items).any()))
 
 
 def _remembered(db: Path) -> Study:

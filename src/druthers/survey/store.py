@@ -36,6 +36,7 @@ class Respondent(NamedTuple):
     version: int | None
     has_begun: bool
     has_old_page: bool
+    is_reopened: bool  # complete, but with the last answer undone
 
 
 class Store:
@@ -161,7 +162,8 @@ class Store:
 
     def _respondents(self, condition: str, *values: object) -> list[Respondent]:
         query = f"""SELECT id, panel_id, status, background, coalesce(important, 'null'), version,
-            began_at NOT NULL, has_old_page FROM respondents WHERE {condition}"""
+            began_at NOT NULL, has_old_page, status = 'complete' AND ended_at IS NULL
+            FROM respondents WHERE {condition}"""
         return [
             Respondent(own, panel_id, status, json.loads(background), json.loads(important), *rest)
             for own, panel_id, status, background, important, *rest in self._run(query, *values)
@@ -226,8 +228,8 @@ class Store:
     def reopen(self, respondent: int) -> None:
         """Before an answer is taken back. Any open question was chosen in its light."""
         self._run("DELETE FROM questions WHERE respondent = ? AND answer IS NULL", respondent)
-        blank = "ended_at = NULL, pace = NULL, important = NULL, own_ranking = NULL"
-        self._run(f"UPDATE respondents SET status = 'unfinished', {blank} WHERE id = ?", respondent)
+        blank = "ended_at = NULL, important = NULL, own_ranking = NULL"
+        self._run(f"UPDATE respondents SET {blank} WHERE id = ?", respondent)
 
     def unfinished_with(self, answers: int) -> list[Respondent]:
         """Those who have given at least so many, in the order of their last answers."""
@@ -267,7 +269,8 @@ class Store:
         self._run(f"UPDATE respondents SET own_ranking = NULL WHERE {theirs}", question)
 
     def take_back(self, question: int) -> None:
-        self._run("UPDATE questions SET answer = NULL, answered_at = NULL WHERE id = ?", question)
+        blank = f"answer = NULL, answered_at = NULL, asked_at = {NOW}"
+        self._run(f"UPDATE questions SET {blank} WHERE id = ?", question)
 
     def withdraw(self, question: int) -> None:
         self._run("DELETE FROM questions WHERE id = ?", question)

@@ -115,12 +115,13 @@ class Survey:
 
     def _complete(self, person: Respondent) -> Status:
         """Quotas are counted here again, in the transaction that adds to them."""
-        status: Status = "quota_full" if self._is_full(person.background) else "complete"
+        is_over = not person.is_reopened and self._is_full(person.background)
+        status: Status = "quota_full" if is_over else "complete"
         self.store.end(person.id, status)
         return status
 
     def _has_ended(self, person: Respondent) -> bool:
-        return person.status != "unfinished" and not self.study.is_plain
+        return person.status != "unfinished" and not (self.study.is_plain or person.is_reopened)
 
     def _require_open(self, person: Respondent) -> None:
         if self.store.is_closed() or self._has_ended(person):
@@ -219,18 +220,25 @@ class Survey:
         self._complete(person)
 
     def undo(self, token: str, which: Mapping[str, Any]) -> None:
-        """Take back their last answer. It is named, so that a repeat takes back no other."""
+        """Take back their last answer. It is named, so that a repeat takes back no other.
+
+        A complete interview stays complete, and keeps its place in the quotas.
+        """
         person, study, store = self._holder(token), self.study, self.store
+        answered = [past for past in store.questions(person.id) if past.answer]
         given: list[Mapping[str, Any]] = [
             *({"name": each.name} for each in study.background if each.name in person.background),
-            *({"question": past.id} for past in store.questions(person.id) if past.answer),
+            *({"question": past.id} for past in answered),
             *[{"anchor": True}] * (person.important is not None),
         ]
         if which not in given:
             return  # sent again
         # A screen-out gets no second try, and a panel that was told an ending must hear no other.
-        is_final = person.status != "complete" or "complete" in study.redirects
-        if which != given[-1] or store.is_closed() or (self._has_ended(person) and is_final):
+        is_final = self._has_ended(person) and (
+            person.status != "complete" or "complete" in study.redirects
+        )
+        is_surplus = "question" in which and len(answered) > study.all_questions  # since lowered
+        if which != given[-1] or is_final or is_surplus or person.is_reopened or store.is_closed():
             raise RefusalError(409, "That answer can no longer be taken back.")
         self._require_consent(person)
         store.reopen(person.id)
@@ -272,7 +280,9 @@ class Survey:
 
     def _ending(self, person: Respondent, has_more: bool) -> Reply:
         status: str = person.status
-        if has_more and not self._has_ended(person):
+        if person.is_reopened:
+            status = self._complete(person)
+        elif has_more and not self._has_ended(person):
             status = "closed"
             if self._closing_is_final:
                 self.store.end(person.id, "quota_full")

@@ -17,6 +17,7 @@ let isClosed = false;
 const request = (path, body) =>
   fetch(`api/owner/${path}`, {
     headers: { Authorization: `Bearer ${secret}`, "Content-Type": "application/json" },
+    signal: AbortSignal.timeout?.(path.includes(".csv") ? 180000 : 15000),
     ...(body && { method: "POST", body: JSON.stringify(body) }),
   });
 

@@ -11,10 +11,10 @@ const SLOW = 600; // milliseconds, after which a wait for pictures is shown
 const id = idInLink();
 const place = `${location.pathname}${id ? ` ${id}` : ""}`;
 const saved = remembered("localStorage", `druthers token ${place}`);
-const savedAnswer = remembered("sessionStorage", `druthers answer ${place}`);
+const savedAnswer = remembered("localStorage", `druthers answer ${place}`);
 let token = settings.id_parameters.length && !id ? null : saved.get();
 let lastAnswer = JSON.parse(savedAnswer.get()); // as the route `undo` names it
-let wasRefused = false; // the last thing that they did
+let refusal = null; // the name of the words that say why their last act failed
 let acts = 0;
 let deafness;
 
@@ -63,7 +63,7 @@ function ignoreInput() {
 function act(work) {
   if (document.body.classList.contains("deaf")) return false;
   acts += 1;
-  wasRefused = false;
+  refusal = null;
   ignoreInput();
   unlessOvertaken(Promise.all([work(), pause(DEAF)])).then(([done]) => done === false || next());
   return true;
@@ -87,16 +87,18 @@ function send(path, body, complain) {
     }
     if (reply.code === 422 && complain) {
       remember(before);
-      complain();
+      complain(await request(`/${token}/question`)); // whose limits may have changed
       return false;
     }
-    wasRefused = !reply.ok;
-    if (wasRefused) remember(null);
+    if (!reply.ok) {
+      refusal = "too_late";
+      remember(null);
+    }
   });
 }
 
 async function undo() {
-  wasRefused = !(await request(`/${token}/undo`, lastAnswer)).ok;
+  if (!(await request(`/${token}/undo`, lastAnswer)).ok) refusal = "too_late_to_undo";
   remember(null);
 }
 
@@ -113,10 +115,10 @@ async function next() {
   return step.done ? finish(step) : show(step);
 }
 
-function turnTo(section, { mayUndo, isRefusalTold = wasRefused }) {
+function turnTo(section, mayUndo = true) {
   for (const name of ["asking", "waiting", "finished"]) byId(name).hidden = name !== section;
   byId("undo").hidden = !(mayUndo && lastAnswer);
-  byId("refused").textContent = isRefusalTold ? say("too_late") : "";
+  byId("refused").textContent = refusal ? say(refusal) : "";
   if (acts && section !== "waiting") ignoreInput();
 }
 
@@ -127,11 +129,11 @@ async function show(step) {
   const isSlow = Promise.race([making.then(() => false), pause(SLOW).then(() => true)]);
   let controls;
   try {
-    if (await unlessOvertaken(isSlow)) turnTo("waiting", { mayUndo: true });
+    if (await unlessOvertaken(isSlow)) turnTo("waiting");
     controls = await unlessOvertaken(making);
   } catch (error) {
     if (!(error instanceof PictureError)) throw error;
-    turnTo("waiting", { mayUndo: true });
+    turnTo("waiting");
     return unlessOvertaken(pause(1500)).then(next); // the owner may have changed the items
   }
   const count = step.id ? say("progress", { number: step.answered + 1, total: step.total }) : "";
@@ -141,7 +143,7 @@ async function show(step) {
   byId("counting").hidden = !count;
   Object.assign(byId("progress"), { max: step.total, value: step.answered });
   byId("controls").replaceChildren(...controls);
-  turnTo("asking", { mayUndo: true });
+  turnTo("asking");
   // Among pairs the focus stays put, and the next two are read out. Other steps start at the top.
   const isPair = step.step === "pairs";
   byId("spoken").textContent = isPair ? `${count}: ${say("either", step)}` : count;
@@ -166,12 +168,12 @@ function ranked({ item, picture, seen }, hideLabels) {
 
 async function finish({ status = "complete", redirect }) {
   const own = status === "complete" && settings.own_ranking && (await request(`/${token}/ranking`));
-  if (own && !own.ok) return unlessOvertaken(pause(500)).then(next); // there are more questions now
+  if (own.code === 409) return unlessOvertaken(pause(500)).then(next); // there are more questions now
   const isShutOut = status === "bad_link" || status === "closed";
   byId("thanks").textContent = say(isShutOut || status === "deleted" ? "title" : "thanks");
   byId("ending").textContent = say(status === "declined" ? "screened_out" : status);
-  byId("own").hidden = !own;
-  if (own) {
+  byId("own").hidden = !own.ok;
+  if (own.ok) {
     learnHyphens(own);
     byId("ranking").replaceChildren(...own.ranking.map((row) => ranked(row, own.hide_labels)));
   }
@@ -181,13 +183,19 @@ async function finish({ status = "complete", redirect }) {
   byId("spoken").textContent = "";
   byId("controls").replaceChildren();
   // The other endings say themselves why an answer was not taken.
-  const isRefusalTold = wasRefused && ["complete", "screened_out", "declined"].includes(status);
-  turnTo("finished", { mayUndo: status === "complete" && !redirect, isRefusalTold });
+  if (!["complete", "screened_out", "declined"].includes(status)) refusal = null;
+  turnTo("finished", status === "complete" && !redirect);
   byId("thanks").focus();
   scrollTo(0, 0);
-  if (redirect && !own && !isRefusalTold) location.replace(redirect); // or they read, then follow it
+  if (redirect && !own.ok && !refusal) location.replace(redirect); // or they read, then follow it
 }
 
+// An answer that waits for the server is not sent once they begin to correct it.
+byId("controls").oninput = () => {
+  if (!byId("problem").textContent) return;
+  acts += 1;
+  byId("problem").textContent = "";
+};
 byId("undo").onclick = () => act(undo);
 byId("again").onclick = () =>
   act(() => {

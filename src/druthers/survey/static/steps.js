@@ -95,9 +95,13 @@ function introduction(step, send) {
 }
 
 // The server reads it. A field of the type "number" would take "1,5" for 15 in some languages.
-function number({ name, min, max, decimals }, send) {
-  const values = { min, max, example: [1, 1.5, 1.25][decimals] };
-  const hint = say(decimals ? "decimal_number" : "whole_number", values);
+function number(step, send) {
+  const { name, min, decimals } = step;
+  const hint = (asked) =>
+    say(asked.decimals ? "decimal_number" : "whole_number", {
+      ...asked,
+      example: [1, 1.5, 1.25][asked.decimals],
+    });
   const field = input("typed", "", {
     type: "text",
     inputmode: min < 0 ? "text" : decimals ? "decimal" : "numeric", // whose keys have no minus
@@ -108,9 +112,9 @@ function number({ name, min, max, decimals }, send) {
     "aria-describedby": "hint",
   });
   return form(
-    [holding("p", "quiet", [hint], { id: "hint" }), field],
+    [holding("p", "quiet", [hint(step)], { id: "hint" }), field],
     ({ typed }) => typed && { name, number: typed },
-    (answer) => send("background", answer, () => complain(hint)),
+    (answer) => send("background", answer, (latest) => complain(hint({ ...step, ...latest }))),
   );
 }
 
@@ -199,6 +203,7 @@ async function choice(step, send) {
   const across = (most) => Math.ceil(offers.length / Math.ceil(offers.length / most));
   offered.style.setProperty("--across", across(5));
   offered.style.setProperty("--across-phone", across(4));
+  offered.style.setProperty("--across-small", across(3));
   offered.style.setProperty("--rows", (step.attributes?.length ?? 0) + 1);
   const read = ({ chosen }) => chosen && { chosen: chosen === "none" ? chosen : +chosen };
   return setForm(step, send, offered, read);
@@ -220,7 +225,7 @@ async function ranking(step, send) {
       order = order.includes(at) ? order.filter((other) => other !== at) : [...order, at];
       buttons.forEach(mark);
       byId("spoken").textContent = name(at);
-      byId("unanswered").replaceChildren();
+      buttons[at].dispatchEvent(new Event("input", { bubbles: true })); // as a field would
     }),
   );
   buttons.forEach(mark);
