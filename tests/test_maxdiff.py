@@ -141,6 +141,9 @@ def test_a_banner_marks_true_differences(camps):
     assert by_item(groups["North"], "above")[[2, 3, 6, 7]].tolist() == ["B", "B", "", ""]
     assert by_item(groups["South"], "above")[[2, 3, 6, 7]].tolist() == ["", "", "A", "A"]
     assert not banner.query("feature == 'coin'")["above"].any()
+    leads = model.explain.banner(user_features=people, scale="utility")
+    sums = (leads["utility"] * leads["people"]).groupby([leads["item"], leads["feature"]]).sum()
+    assert np.ptp(sums.unstack().to_numpy(), axis=1).max() < 1e-6  # groups average to the total
     late = model.explain.groups("camp", user_features=people)
     assert late["group"].unique().tolist() == ["North", "South"]
 

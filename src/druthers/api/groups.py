@@ -1,6 +1,7 @@
 """Results for known groups of people: each one's ranking, and banner tables that compare them."""
 
 from collections.abc import Sequence
+from itertools import islice
 from string import ascii_uppercase
 
 import numpy as np
@@ -94,15 +95,18 @@ class GroupAnalyses(ItemAnalyses):
 
         tables = [column(total, sample.weight, feature="", group=TOTAL, letter="")]
         means, more, _ = pulls
-        # The total is of the model's own posteriors, which user features may have moved a little.
-        shift = total.value - np.average(means, 0, sample.weight)
         every = [members for groups in splits.values() for members in groups.values()]
         averages = iter(sample.averages(figures, pulls, every, is_share))
         for name, groups in splits.items():
             above = credibly_above(means + more, sample.weight, list(groups.values()))
             letters = np.array(list(ascii_uppercase[: len(groups)]))
+            own_averages, values = list(islice(averages, len(groups))), means.copy()
+            for members, found in zip(groups.values(), own_averages, strict=True):
+                values[members] = found.value
+            # The groups must average to the total, which their corrections do only to first order.
+            shift = total.value - np.average(values, 0, sample.weight)
             for at, (group, members) in enumerate(groups.items()):
-                found = next(averages)
+                found = own_averages[at]
                 value = np.clip(found.value + shift, 0.0, 1.0) if is_share else found.value + shift
                 found = found._replace(value=value / value.sum() if scale == "ratio" else value)
                 heading = {"feature": name, "group": group, "letter": str(letters[at])}
