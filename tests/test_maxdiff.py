@@ -141,9 +141,9 @@ def test_a_banner_marks_true_differences(camps):
     assert by_item(groups["North"], "above")[[2, 3, 6, 7]].tolist() == ["B", "B", "", ""]
     assert by_item(groups["South"], "above")[[2, 3, 6, 7]].tolist() == ["", "", "A", "A"]
     assert not banner.query("feature == 'coin'")["above"].any()
-    leads = model.explain.banner(user_features=people, scale="utility")
-    sums = (leads["utility"] * leads["people"]).groupby([leads["item"], leads["feature"]]).sum()
-    assert np.ptp(sums.unstack().to_numpy(), axis=1).max() < 1e-6  # groups average to the total
+    leads = model.explain.banner("Camp", user_features=people, scale="utility")
+    total, *both = leads["utility"].to_numpy().reshape(3, ITEMS)
+    assert np.average(both, 0, np.bincount(CAMP, WEIGHT)) == pytest.approx(total, abs=1e-6)
     late = model.explain.groups("camp", user_features=people)
     assert late["group"].unique().tolist() == ["North", "South"]
 
