@@ -7,16 +7,17 @@ import pandas as pd
 import pytest
 from arenas import START, arena
 from matplotlib.figure import Figure
-from pages import faults, printed
+from pages import faults, left_to_right, printed, shared_analyses
 
 import druthers
-from druthers.report import charts
+from druthers.report import charts, standings
 from druthers.report.findings import Findings
 
 pytestmark = pytest.mark.filterwarnings("ignore::druthers.DruthersWarning")
 DATES = 15
 STAR, COMET = "</script><img src=x> Café", "Donaudampfschifffahrtskapitän"
 RETIRED, JUDGE = "O\u2019Brien\u2013Søren", "_<b>$x$_a_judge_with_a_long_name"
+ARABIC = "نجم"
 
 
 @pytest.fixture(scope="module")
@@ -33,14 +34,15 @@ def model():
     votes.loc[votes[["a", "b"]].eq("m00").any(axis=1), "category"] = "c0"
     votes = votes[~(votes[["a", "b"]].eq("m02").any(axis=1) & (day > 80))]
     votes.loc[:2, "category"] = "rare"
-    names = {"m00": STAR, "m01": COMET, "m02": RETIRED, "c0": "people", "c1": JUDGE}
+    names = {"m00": STAR, "m01": COMET, "m02": RETIRED, "m22": ARABIC}
+    names |= {"c0": "people", "c1": JUDGE}
     return druthers.fit(votes.replace(names), context="category", time="date", threads=1)
 
 
 @pytest.fixture(scope="module", autouse=True)
 def _quick():
     """Fewer dates, only a leaderboard's own charts, and no refit but for the judge."""
-    with pytest.MonkeyPatch.context() as patch:
+    with pytest.MonkeyPatch.context() as patch, shared_analyses():
         patch.setattr("druthers.report.histories._MOST_DATES", DATES)
         patch.setattr("druthers.api.contexts.evidence_of_context", lambda *_: np.nan)
         patch.setattr(Findings, "check", property(lambda found: found._refuse("Left out.")))
@@ -82,6 +84,11 @@ def test_any_item_is_found_and_its_history_drawn(history, address, page):
     assert f"highest {top.elo:.0f} ±" in comet
     assert page.locator("#picker polyline").count() == 2
     assert page.locator("#picker select").first.locator("option").count() == 23
+
+    page.get_by_role("combobox", name="History of").select_option(ARABIC)
+    last = history.query("item == @ARABIC").iloc[-1]
+    figures = f": {last.elo:.0f}", f"± {last.elo_high - last.elo:.0f}"
+    assert left_to_right(page.locator("#picker li").first, ARABIC, *figures)
 
     page.goto(f"{address}#item=<b>nobody&find=<b>")
     assert page.inner_text("#picker li").startswith(STAR)
@@ -138,3 +145,25 @@ def test_the_workbook_has_elo_contexts_and_histories(model, history, tmp_path):
     true = history.query("item == @STAR")
     path = book["History"].query("Item == @STAR")
     assert path["90% low"].tolist() == pytest.approx(true["elo_low"].tolist())
+
+
+@pytest.mark.parametrize("fault", ["few", "idle"])
+def test_no_judge_is_set_beside_people_who_hardly_voted_on_the_board(fault):
+    votes = arena(160, 4, days=100).votes.assign(source="bot")
+    if fault == "few":
+        votes = votes.drop(columns="date")
+        votes.loc[:2, "source"] = "human"
+    else:
+        votes.loc[:29, ["a", "b"]] = "old " + votes.loc[:29, ["a", "b"]]
+        votes.loc[:29, "source"] = "human"
+    model = druthers.fit(votes, context="source", time="date" if "date" in votes else None)
+    found = standings.BoardFindings(model._record)
+    assert found.judges[["agreement", "worth"]].isna().all(axis=None)
+    assert "too early to say" in standings._judges(found)
+    assert model.explain.judges()["worth"].isna().any() == (fault == "idle")
+
+
+def test_a_chart_tells_contexts_apart_whose_names_hold_an_equals_sign():
+    votes = arena(60, 3, contexts=2).votes.replace({"c0": "age<=18", "c1": "age>=18"})
+    names = druthers.fit(votes, context="category").chart("differences").axes[0].get_yticklabels()
+    assert {own.get_text().partition(" · ")[2] for own in names} == {"age<=18", "age>=18"}

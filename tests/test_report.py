@@ -11,9 +11,11 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from pages import left_to_right
 
 import druthers
 from druthers.report import calibration, charts
+from druthers.report.page import _templates
 from druthers.report.text import observed, shortened
 
 ODD_LABELS = [
@@ -165,6 +167,7 @@ def test_one_answer_is_enough_for_a_report(tmp_path):
     text = words(fit(pd.DataFrame({"winner": ["tea"], "loser": ["coffee"]})), tmp_path)
     assert "1 answer on 2 items." in text
     assert "clearly first" not in text
+    assert "person" not in text  # it may be a game
 
 
 def test_items_never_compared_get_no_overall_leader(tmp_path, no_charts):
@@ -224,3 +227,12 @@ def test_a_shortened_label_fits_and_has_no_control_character(label, most):
 
 def test_a_counted_share_is_never_surer_than_its_count():
     assert [observed(1.0, 1), observed(0.5, 4), observed(1.0, 50)] == ["1 of 1", "2 of 4", "100%"]
+    assert observed(0.999, 1000) == ">99%"
+
+
+def test_a_label_that_runs_leftward_moves_nothing_beside_it(page):
+    first, second = "نجم", "כוכב"
+    template = _templates().from_string("<p>{{ sentence }}<p>{{ labels|few(2) }}")
+    page.set_content(template.render(sentence=f"“{first}” (41%)", labels=[first, second]))
+    assert left_to_right(page.locator("p").first, first, "41")
+    assert left_to_right(page.locator("p").last, first, second)

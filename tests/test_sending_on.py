@@ -11,6 +11,7 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+from pages import shared_analyses
 
 import druthers
 from druthers.cli import main
@@ -23,6 +24,12 @@ NAMES = [f"O'Hush {at:02}" for at in range(40)]
 TEAMS = ["Sales"] * 20 + ["Works"] * 14 + ["Legal"] * 5 + ["Hush board"]
 ANONYMOUS = [f"anonymous {at}" for at in range(9)]
 DRAW = charts.draw
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _shared():
+    with shared_analyses():
+        yield
 
 
 @pytest.fixture(autouse=True)

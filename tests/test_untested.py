@@ -103,7 +103,8 @@ def test_the_page_inherits_and_warns_alike(model, page, tmp_path):
     page.get_by_role("button", name="Add a product").click()
     cards = page.locator(".products fieldset:visible")
     cards.last.get_by_label("brand").select_option(label="C")
-    assert "range for “C”, 20 to 60" in cards.last.inner_text()
+    assert "range, 20 to 60, for “C”" in cards.last.inner_text()
+    assert page.get_by_label("People may choose none").is_hidden()  # as nobody ever could
     assert "“gold” was never shown with “C”" in cards.last.inner_text()
     cards.last.get_by_label("finish").select_option(label="steel")
     cards.last.get_by_label("box").select_option(label="y")

@@ -9,7 +9,7 @@ import openpyxl
 import pandas as pd
 import pytest
 from maxdiffs import study
-from pages import faults, printed
+from pages import faults, printed, shared_analyses
 
 import druthers
 from druthers.cli import main
@@ -19,6 +19,12 @@ pytestmark = pytest.mark.filterwarnings("ignore::druthers.DruthersWarning")
 LABELS = ["=1+1", "#N/A", "007", "<b>a\x07", "weight", "_x0041_"]
 SHOWN = ["=1+1", "#N/A", "007", r"<b>a\x07", "weight", "_x0041_"]
 CAMP = np.arange(60) % 2
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _shared():
+    with shared_analyses():
+        yield
 
 
 @pytest.fixture(scope="module")

@@ -25,6 +25,7 @@ from druthers.methods import ONE_TASTE
 HUMAN = ("human", "humans", "people")  # names of the context that judges are set beside
 _OF_ONE_CONTEXT = {"sharpness": (1.0, 0.0), "context": (0.0, 0.0)}
 _NAMED = 5  # items that a judge favours
+_NO_PRECISION = 1e-9  # what is under this is rounding error
 
 
 def with_interval(name: str, mean: Any, deviation: Any, level: float) -> dict[str, Any]:
@@ -190,6 +191,8 @@ class ContextAnalyses:
         apart = refitted(record, own.with_circumstances([]), ONE_TASTE).posterior.population
         count = boards.standings.questions_in(column, int(reference[0, column]))
         each = precision_from_votes(apart.take(field)) / max(count, 1)
+        if each < _NO_PRECISION:  # as when its votes are all ties, or all on idle items
+            return lambda _: np.nan
         return lambda judge: max(precision(board(votes(judge))) - precision(alone), 0.0) / each
 
     def _reference(self, context: Context) -> tuple[int, int, Floats]:

@@ -22,6 +22,9 @@ class Code(Enum):
     EXAMPLE = "Row {row}: {said}."
     UNUSED_COLUMNS = "Columns not used: {names}."
     NUMBERED_PEOPLE = "Took each row or ballot as one person, numbered from 1."
+    ONE_PERSON = (
+        "All answers are one person's, so the ranking is theirs and no variety is modelled."
+    )
     CLUSTERED = (
         "Answers that share a {name} were taken to go together, as with --cluster. "
         "To count them as independent, fit with --cluster none."
@@ -56,7 +59,9 @@ class Notice(str):
 def code_of(message: str) -> Code | None:
     if isinstance(message, Notice):
         return message.code
-    # An example is one of the answers, so it must be found among a loaded model's notes too.
+    # What a report leaves out must be found among a loaded model's notes too.
+    if message == Code.ONE_PERSON.value:
+        return Code.ONE_PERSON
     return Code.EXAMPLE if re.match("Row [0-9]+: ", message) else None
 
 

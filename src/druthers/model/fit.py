@@ -8,6 +8,7 @@ import numpy as np
 from druthers.core.arrays import Floats
 from druthers.core.coding import Coding
 from druthers.core.likelihoods import Likelihood
+from druthers.core.notices import Code
 from druthers.core.posterior import Fit
 from druthers.core.problem import Problem
 from druthers.core.situations import unspecified
@@ -176,9 +177,7 @@ def _notes(
 ) -> tuple[str, ...]:
     notes = []
     if summary.people == 1 and not pooled and not census.circumstances and not summary.teams:
-        notes.append(
-            "All answers are one person's, so the ranking is theirs and no variety is modelled."
-        )
+        notes.append(Code.ONE_PERSON.value)
     for column, own in enumerate(census.circumstances):
         if all(term.column != column for term in terms):
             notes.append(_IDLE[own.role].format(name=own.name))

@@ -14,7 +14,7 @@ _BOARD = ["item", "rank", *with_ends("elo", "score"), "rank_low", "rank_high", "
 _NOTES = [MEANINGS["elo"], MEANINGS["score"], INTERVALS]
 _AGREEMENT = (
     "Agreement: the share of pairs of items that it orders as {} does. Sharpness: above 1, the "
-    "better item wins more often there. Both are empty where the answers are too few."
+    "better item wins more often there. Figures are empty where the answers are too few."
 )
 
 

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import re
 from collections.abc import Callable, Sequence
 from functools import cache
 from importlib.metadata import version
@@ -17,7 +18,7 @@ from druthers.report import standings, study, summary
 from druthers.report.brief import Brief
 from druthers.report.findings import Findings
 from druthers.report.fitting import fitting
-from druthers.report.text import about, observed, percent, visible
+from druthers.report.text import about, isolated, observed, percent, visible
 from druthers.storage.atomic import replacing
 from druthers.storage.record import Record
 
@@ -26,12 +27,15 @@ _IN_A_NOTEBOOK, _LEVELS_IN_A_NOTEBOOK = 10, 40  # the first is of items
 
 
 def _shown(value: object) -> object:
-    return visible(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+    if not isinstance(value, str) or isinstance(value, Markup):
+        return value
+    return re.sub("(?<=“)[^“”]+(?=”)", lambda label: isolated(label[0]), visible(value))
 
 
-def _few(labels: Sequence[str], most: int) -> str:
+def _few(labels: Sequence[str], most: int) -> Markup:
     rest = f" and {len(labels) - most:,} more" if len(labels) > most else ""
-    return " · ".join(labels[:most]) + rest  # labels may hold commas
+    shown = (isolated(visible(label)) for label in labels[:most])
+    return Markup(" · ").join(shown) + rest  # labels may hold commas
 
 
 @cache

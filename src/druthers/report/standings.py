@@ -37,7 +37,17 @@ class BoardFindings(Findings):
     @cached_property
     def contexts(self) -> pd.DataFrame:
         """Largest first."""
-        return _if_enough(self._large(self.explain.context_summary()))
+        table = self._large(self.explain.context_summary())
+        return _only_where(self._has_enough(table, "context"), table)
+
+    def _has_enough(self, table: pd.DataFrame, column: str) -> "pd.Series[bool]":
+        """Answers on idle items tell nothing of a board. Each answer names two items, or more."""
+        boards, overall = self.boards, self.boards.overall
+        named = {
+            boards.name(at, level): boards.standings.answers_in(at, level)[overall.field].sum()
+            for at, level, _ in boards.each_context(boards.contexts, overall.situation)
+        }
+        return (table["answers"] >= _ENOUGH) & (table[column].map(named) >= 2 * _ENOUGH)
 
     def board(self, context: str, scale: str = "score") -> pd.DataFrame:
         """Of the active items."""
@@ -66,9 +76,12 @@ class BoardFindings(Findings):
     def judges(self) -> pd.DataFrame:
         """Without the reference."""
         table = self.explain.judges()
-        if (table := table[table["agreement_low"].ne(1.0) | table["worth_each"].ne(1.0)]).empty:
+        is_reference = table["agreement_low"].eq(1.0) & table["worth_each"].eq(1.0)
+        if is_reference.all():
             raise InputError("There is no judge besides the reference.")
-        return _if_enough(self._large(table, "judge"))
+        enough = self._has_enough(table, "judge")
+        table = _only_where(enough & bool(enough[is_reference].all()), table)
+        return self._large(table[~is_reference], "judge")
 
     @cached_property
     def reference(self) -> str:
@@ -90,10 +103,9 @@ class BoardFindings(Findings):
         return self.histories.swings()
 
 
-def _if_enough(table: pd.DataFrame) -> pd.DataFrame:
-    """Without the figures of a context that has too few answers to have any of its own."""
-    figures = table.filter(regex="^(agreement|sharpness|side)")
-    return table.assign(**figures.where(table["answers"] >= _ENOUGH))
+def _only_where(enough: "pd.Series[bool]", table: pd.DataFrame) -> pd.DataFrame:
+    """Without the figures that the other rows would only have borrowed."""
+    return table.assign(**table.filter(regex="^(agreement|sharpness|side|worth)").where(enough))
 
 
 def summary(found: BoardFindings) -> Iterator[Line]:
@@ -124,12 +136,14 @@ def _contexts(found: BoardFindings) -> str:
 def _judges(found: BoardFindings) -> str:
     first, others = found.judges.iloc[0], len(found.judges) - 1
     judge, votes = quoted(first["judge"]), counted(int(first["answers"]), "vote")
+    reference = quoted(found.reference)
     if pd.isna(first["agreement"]):
-        return f"It is too early to say. The busiest judge, {judge}, has {votes}."
+        return f"It is too early to say: {reference} or {judge} has too few votes on ranked items."
+    worth = f"tell as much of that board as about {float(f'{first.worth:.2g}'):,.0f} of theirs"
     return (
         f"{judge} orders {about(first['agreement'])} of pairs of items"
-        f"{interval(first, 'agreement')} as {quoted(found.reference)} does. Its {votes} tell as "
-        f"much of that board as about {float(f'{first.worth:.2g}'):,.0f} of theirs."
+        f"{interval(first, 'agreement')} as {reference} does. Its {votes} "
+        f"{worth if first['worth'] >= 1 else 'were not found to make that board any surer'}."
     ) + f" The table has {counted(others, 'other judge')}." * bool(others)
 
 

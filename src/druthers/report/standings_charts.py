@@ -34,13 +34,17 @@ def contexts(findings: BoardFindings) -> Figure:
     return figure
 
 
-def _clearest(table: pd.DataFrame, meaning: str) -> Figure:
+def _clearest(findings: BoardFindings, table: pd.DataFrame, meaning: str) -> Figure:
     table = table.head(_ITEMS).sort_values("difference", ascending=False)
+    values = table["context"]
+    if len(findings.boards.contexts) > 1:  # each is then COLUMN=VALUE
+        values = values.str.partition("=")[2]
     names = [
-        f"{shortened(item, 20)} · {shortened(context.rpartition('=')[2], 14)}"
-        for item, context in zip(table["item"], table["context"], strict=True)
+        f"{shortened(item, 20)} · {shortened(value, 14)}"
+        for item, value in zip(table["item"], values, strict=True)
     ]
     figure, axes = rows(names, meaning, extra=0.6, longest=37)
+    axes.locator_params(axis="x", nbins="auto")  # long names leave little room
     heights, is_credible = np.arange(len(table)), table["credible"].to_numpy()
     low, high = table["difference_low"], table["difference_high"]
     axes.hlines(heights, low, high, colors=list(np.where(is_credible, BLUE, GREY)), alpha=0.4, lw=5)
@@ -54,11 +58,11 @@ def _clearest(table: pd.DataFrame, meaning: str) -> Figure:
 
 
 def differences(findings: BoardFindings) -> Figure:
-    return _clearest(findings.differences, "Utility there, less that overall")
+    return _clearest(findings, findings.differences, "Utility there, less that overall")
 
 
 def judges(findings: BoardFindings) -> Figure:
-    return _clearest(findings.favours, "Utility for the judge, less that for the reference")
+    return _clearest(findings, findings.favours, "Utility for the judge, less the reference's")
 
 
 def history(findings: BoardFindings) -> Figure:

@@ -278,7 +278,8 @@ def _most_important(found: StudyFindings) -> str:
 
     Importances sum to 100 even if nothing matters, so the first must also be shown to matter.
     """
-    table = found.importance
+    if len(table := found.importance) == 1:
+        return f"There is only one attribute, {quoted(table['attribute'].iloc[0])}."
     own = found.part_worths[found.part_worths["attribute"] == table["attribute"].iloc[0]]
     deviation = (own["part_worth_high"] - own["part_worth"]) / deviations_for(LEVEL)
     matters = (own["part_worth"].abs() > _BEYOND_CHANCE * deviation).any()
@@ -290,9 +291,7 @@ def _most_important(found: StudyFindings) -> str:
     if not (matters and is_ahead[0]):
         return f"No attribute clearly matters most. The highest are {joined([first, *rest])}."
     order = "" if all(is_ahead) else ", in no certain order,"
-    return f"Over the levels tested, {first}." + f" Then{order} {joined(rest or [''])}." * bool(
-        rest
-    )
+    return f"Over the levels tested, {first}. Then{order} {joined(rest)}."
 
 
 def _liked(found: StudyFindings) -> str:

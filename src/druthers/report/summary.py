@@ -7,7 +7,9 @@ import pandas as pd
 
 from druthers.api.support import is_scant
 from druthers.core.limits import SMALLEST_GROUP
+from druthers.core.notices import Code, excluding
 from druthers.core.wording import counted, some
+from druthers.data.anonymous import is_anonymous
 from druthers.report.findings import Findings
 from druthers.report.text import about, joined, observed, percent, quoted
 
@@ -69,7 +71,9 @@ def cautions_of_fit(found: Findings) -> Iterator[str]:
 
 def notes(found: Findings) -> Iterator[str]:
     record = found.record
-    yield from record.warnings + record.notes + record.fit.notes
+    own = record.warnings + record.notes + record.fit.notes
+    # With no name, the answers are as likely to be games, or a crowd's votes.
+    yield from excluding(Code.ONE_PERSON, own) if is_anonymous(record.answers.users).all() else own
     if len(found.islands) > 1 and not found.split:
         apart = [item for island in found.islands[1:] for item in island]
         yield (

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable
+from unicodedata import bidirectional
 
 # Control characters, which XML forbids or hides, and the overrides of text direction.
 _INVISIBLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -11,6 +12,12 @@ _FEW = 20
 
 def visible(text: str) -> str:
     return _INVISIBLE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def isolated(label: str) -> str:
+    """A label that runs from right to left would else take the figures after it along."""
+    is_leftward = any(bidirectional(letter) in ("R", "AL") for letter in label)
+    return f"\u2068{label}\u2069" if is_leftward else label
 
 
 def shortened(label: str, most: int) -> str:
@@ -48,4 +55,6 @@ def observed(share: float, count: int) -> str:
     """A share that was counted, and is no chance. Of a few, a percentage would seem too sure."""
     if math.isnan(share):
         return "none"
-    return f"{share:.0%}" if count >= _FEW else f"{share * count:.0f} of {count}"
+    if count < _FEW:
+        return f"{share * count:.0f} of {count}"
+    return percent(share) if 0 < share < 1 else f"{share:.0%}"

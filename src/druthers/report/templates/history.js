@@ -38,8 +38,10 @@
       draw("polygon", { points: [...points(1), ...points(-1).reverse()].join(" "), class: `path${which}` });
       draw("polyline", { points: [points(0)[0], ...points(0)].join(" "), class: `path${which}` });
       const point = (at) => `${elo.at(at)} ± ${margin.at(at)} at ${dates[start + at]}`;
-      const text = `${label}: ${point(elo.length - 1)}; highest ${point(elo.indexOf(Math.max(...elo)))}`;
-      return Object.assign(document.createElement("li"), { className: `path${which}`, textContent: text });
+      const text = `: ${point(elo.length - 1)}; highest ${point(elo.indexOf(Math.max(...elo)))}`;
+      const line = Object.assign(document.createElement("li"), { className: `path${which}` });
+      line.append(Object.assign(document.createElement("bdi"), { textContent: label }), text);
+      return line;
     });
     legend.replaceChildren(...lines);
   }

@@ -49,11 +49,11 @@
   // Why no answer supports this value of a product, as `caution_of_combinations` finds it.
   function untested(product, at) {
     const [{ levels, knots }, value] = [study.attributes[at], product[at]];
-    const outside = (range, of) => (value < range[0] || value > range.at(-1) ? [`Outside the tested range${of}, ${range[0]} to ${range.at(-1)}.`] : []);
+    const outside = (range, of) => (value < range[0] || value > range.at(-1) ? [`Outside the tested range, ${range[0]} to ${range.at(-1)}${of}.`] : []);
     const combined = study.restrictions.flatMap(([by, level, restricted, range, apart]) => {
       const other = `“${study.attributes[by].levels[level]}”`;
       if (restricted !== at || product[by] !== level) return [];
-      return levels.length ? (apart.includes(value) ? [`“${levels[value]}” was never shown with ${other}.`] : []) : outside(range, ` for ${other}`);
+      return levels.length ? (apart.includes(value) ? [`“${levels[value]}” was never shown with ${other}.`] : []) : outside(range, `, for ${other}`);
     });
     const [fault] = value === null ? [] : [...outside(knots, ""), ...combined];
     return fault ? `${fault} No answer supports these shares.` : "";
