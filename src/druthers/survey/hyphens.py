@@ -2,21 +2,25 @@
 
 import re
 from collections.abc import Iterator
+from functools import cache
+from typing import Any
 
 import pyphen
 
 _LONG_WORD = re.compile(r"(?<![^\W\d_])[^\W\d_]{8,60}(?![^\W\d_])")
 
 
-class Hyphens:
-    def __init__(self, language: str) -> None:
-        known = pyphen.language_fallback(language)
-        self._dictionary = known and pyphen.Pyphen(lang=known, left=3, right=3)
+def hyphens(texts: object, language: str) -> dict[str, list[int]]:
+    """For each long word in some JSON, after how many letters it may break."""
+    if (dictionary := _dictionary(language)) is None:
+        return {}
+    return {word: places for word in _long_words(texts) if (places := dictionary.positions(word))}
 
-    def of(self, texts: object) -> dict[str, list[int]]:
-        """For each long word in some JSON, after how many letters it may break."""
-        words = _long_words(texts) if self._dictionary else ()
-        return {word: at for word in words if (at := self._dictionary.positions(word))}
+
+@cache
+def _dictionary(language: str) -> Any:
+    known = pyphen.language_fallback(language)
+    return known and pyphen.Pyphen(lang=known, left=3, right=3)
 
 
 def _long_words(texts: object) -> Iterator[str]:

@@ -23,7 +23,7 @@ from druthers.survey import fieldwork
 from druthers.survey.batches import Batches
 from druthers.survey.exporting import export
 from druthers.survey.guard import Guard
-from druthers.survey.hyphens import Hyphens
+from druthers.survey.hyphens import hyphens
 from druthers.survey.picture_files import read_picture
 from druthers.survey.replies import RefusalError
 from druthers.survey.study import Study
@@ -110,10 +110,9 @@ def make_app(survey: Survey, secret: str) -> FastAPI:
     )
     app.add_middleware(Guard)
     batches = Batches(lambda: survey.store.transaction(), lambda: survey.tidy())
-    hyphens = Hyphens(survey.study.language)
-    _add_interviews(app, survey, batches, hyphens)
+    _add_interviews(app, survey, batches)
     app.include_router(_owner(survey, secret, batches), prefix="/api/owner")
-    page = cache(lambda: _respondent_page(survey.study, hyphens))
+    page = cache(lambda: _respondent_page(survey.study))
 
     @app.api_route("/static/{name}", methods=["GET", "HEAD"])
     async def static(name: str) -> Response:
@@ -168,12 +167,12 @@ def _static(name: str) -> Response:
     return FileResponse(_STATIC[name], media_type=_STATIC_TYPES[_STATIC[name].suffix])
 
 
-def _respondent_page(study: Study, hyphens: Hyphens) -> str:
+def _respondent_page(study: Study) -> str:
     """It holds the study's words, so that it can speak even when the server does not answer."""
     text = Path(__file__).with_name("respondent.html").read_text("utf-8")
     settings = {
         "words": study.all_words,
-        "hyphens": hyphens.of(study.all_words),
+        "hyphens": hyphens(study.all_words, study.language),
         "id_parameters": list(filter(None, [study.id_parameter, *study.earlier_id_parameters])),
         "own_ranking": study.own_ranking,
         "shared_device": study.shared_device,
@@ -189,11 +188,11 @@ def _one_field(body: _Body, but: str = "") -> dict[str, Any]:
     return given
 
 
-def _add_interviews(app: FastAPI, survey: Survey, batches: Batches, hyphens: Hyphens) -> None:
+def _add_interviews(app: FastAPI, survey: Survey, batches: Batches) -> None:
     """These run on the event loop, which alone touches the survey's store."""
 
     def to_show(reply: dict[str, Any]) -> Response:
-        breaks = None if reply.get("done") else hyphens.of(reply)
+        breaks = None if reply.get("done") else hyphens(reply, survey.study.language)
         return JSONResponse(reply | {"hyphens": breaks} if breaks else reply)
 
     @app.get("/api/respondents/{token}/question")
