@@ -1,16 +1,23 @@
 """A survey served from a thread on loopback, and respondents for it."""
 
+import asyncio
 import sqlite3
 from contextlib import closing
+from types import SimpleNamespace
 
 import httpx
 import numpy as np
+import uvicorn.server
 
 import druthers
 from druthers.survey.refitting import Plan, Refitter, at_start
 from druthers.survey.server import listen, running
 from druthers.survey.study_file import read_study
 from druthers.survey.survey import Survey
+
+# uvicorn naps twice for 0.1 s on its way out, and the tests stop some 150 servers.
+_BRISK = {"sleep": lambda seconds: asyncio.sleep(seconds / 10)}
+uvicorn.server.asyncio = SimpleNamespace(**vars(asyncio) | _BRISK)
 
 OWNER = {"Authorization": "Bearer sesame"}
 SIX = 'items = ["i0", "i1", "i2", "i3", "i4", "i5"]\n'
