@@ -23,6 +23,7 @@ sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 from arenas import arena
 
 TASKS = ("llmfao", "light-field", "sushi-b", "movielens")
+FIRST_SEED = 1000  # the rules were chosen on the first fifty
 CLAIMS = {
     "An item is clearly first": "is clearly first",
     "People fall into segments": "They fall into",
@@ -53,7 +54,7 @@ def said(seed: int, people: int) -> str:
 def claims(seeds: int) -> None:
     counts, sizes = Counter[tuple[str, int]](), (3, 20, 100)
     for people in sizes:
-        for text in (said(seed, people) for seed in range(seeds)):
+        for text in (said(seed, people) for seed in range(FIRST_SEED, FIRST_SEED + seeds)):
             counts.update((claim, people) for claim, words in CLAIMS.items() if words in text)
         progress(people, *(counts[claim, people] for claim in CLAIMS))
     rows = [[claim, *(f"{counts[claim, own]} of {seeds}" for own in sizes)] for claim in CLAIMS]
