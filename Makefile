@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 DEMO := build/demo
 LOWEST := build/lowest
-PYTEST_OPTIONS ?= --numprocesses auto --maxprocesses 4 --dist loadfile
+PYTEST_OPTIONS ?= --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 .PHONY: demo test test-lowest lint check-wheel fixture figures clean
 

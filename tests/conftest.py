@@ -1,7 +1,6 @@
 """A real browser; a cache of vectors apart from the user's; and a study in the field."""
 
 import gc
-import os
 import shutil
 from contextlib import ExitStack
 
@@ -15,11 +14,6 @@ _QUIET = [
     "--disable-component-update",
     "--disable-sync",
 ]
-
-
-def pytest_xdist_auto_num_workers():
-    """One more than the cores, since tests of pages and of processes mostly wait."""
-    return os.cpu_count() + 1
 
 
 def pytest_collection_finish():

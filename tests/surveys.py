@@ -19,6 +19,9 @@ from druthers.survey.survey import Survey
 _BRISK = {"sleep": lambda seconds: asyncio.sleep(seconds / 10)}
 uvicorn.server.asyncio = SimpleNamespace(**vars(asyncio) | _BRISK)
 
+#: For tests that are not about a page's pauses. Its patience with a picture stays as it is.
+QUICK_TIMERS = """const usual = setTimeout;
+    setTimeout = (work, wait) => usual(work, wait <= 1500 ? wait / 5 : wait);"""
 OWNER = {"Authorization": "Bearer sesame"}
 SIX = 'items = ["i0", "i1", "i2", "i3", "i4", "i5"]\n'
 ATTRIBUTES = '[attributes]\nbrand = ["b0", "b1", "b2"]\nprice = ["$1", "$2", "$3"]\n'

@@ -4,7 +4,7 @@ import sqlite3
 
 import pandas as pd
 import pytest
-from surveys import AGE, ATTRIBUTES, SIX, by_label, fits
+from surveys import AGE, ATTRIBUTES, QUICK_TIMERS, SIX, by_label, fits
 
 import druthers
 
@@ -28,6 +28,7 @@ SMALLEST_TARGET = """Math.min(...[...document.querySelectorAll("#controls :is(bu
 @pytest.fixture
 def phone(page):
     page.set_viewport_size({"width": 320, "height": 568})
+    page.add_init_script(QUICK_TIMERS)
     return page
 
 

@@ -5,7 +5,7 @@ from itertools import count
 
 import pytest
 from PIL import Image, ImageDraw
-from surveys import PETS, SIX, YEARS, fits
+from surveys import PETS, QUICK_TIMERS, SIX, YEARS, fits
 
 import druthers
 
@@ -21,6 +21,7 @@ READABLE = """[...document.querySelectorAll("main :not(:has(*))")]
 @pytest.fixture
 def phone(page):
     page.set_viewport_size({"width": 390, "height": 700})
+    page.add_init_script(QUICK_TIMERS)
     return page
 
 
@@ -80,37 +81,37 @@ def test_pictures_are_waited_for_and_shown_fairly_without_labels(phone, field, l
     assert "secret" not in (text := phone.evaluate(READABLE)) and "other people" in text
 
 
-def test_no_empty_box_can_be_answered_while_pictures_are_slow(phone, field, logos):
+def test_no_empty_box_can_be_answered_while_pictures_are_slow(page, field, logos):
     site, asked = field(logos.replace("best-worst", "pairs")), count()
-    phone.route("**/pictures/*", lambda route: next(asked) < 2 or route.continue_())  # two stall
-    phone.clock.install()
-    phone.goto(site.url)
-    expect(phone.get_by_role("status")).to_be_visible()
-    phone.clock.run_for(15_000)
-    phone.keyboard.press("ArrowLeft")
-    assert phone.get_by_role("button").count() == 0
-    phone.clock.run_for(8_000)
-    expect(phone.locator(".choice img")).to_have_count(2)
+    page.route("**/pictures/*", lambda route: next(asked) < 2 or route.continue_())  # two stall
+    page.clock.install()
+    page.goto(site.url)
+    expect(page.get_by_role("status")).to_be_visible()
+    page.clock.run_for(15_000)
+    page.keyboard.press("ArrowLeft")
+    assert page.get_by_role("button").count() == 0
+    page.clock.run_for(8_000)
+    expect(page.locator(".choice img")).to_have_count(2)
     assert site.summary()["answers"] == 0
 
 
-def test_a_double_tap_answers_once_and_can_be_undone(phone, field):
+def test_a_double_tap_answers_once_and_can_be_undone(page, field):
     site = field(f"questions = 2\n{SIX}")
-    phone.clock.install()
-    phone.goto(site.url)
-    expect(phone.locator(".choice")).to_have_count(2)
-    first, box = phone.locator(".choice").all_text_contents(), phone.locator("#a").bounding_box()
-    phone.clock.pause_at(phone.evaluate("Date.now() / 1000 + 1"))
-    phone.mouse.click(box["x"] + 9, box["y"] + 9)
-    phone.clock.run_for(320)
-    expect(phone.locator("#count")).to_have_text("Question 2 of 2")
-    phone.mouse.click(box["x"] + 9, box["y"] + 9)
-    phone.keyboard.press("ArrowLeft")
-    phone.clock.resume()
-    phone.reload()
-    press(phone, "Undo")
-    expect(phone.locator(".choice")).to_have_text(first)
-    expect(phone.get_by_role("button", name="Undo")).to_be_hidden()
+    page.clock.install()
+    page.goto(site.url)
+    expect(page.locator(".choice")).to_have_count(2)
+    first, box = page.locator(".choice").all_text_contents(), page.locator("#a").bounding_box()
+    page.clock.pause_at(page.evaluate("Date.now() / 1000 + 1"))
+    page.mouse.click(box["x"] + 9, box["y"] + 9)
+    page.clock.run_for(320)
+    expect(page.locator("#count")).to_have_text("Question 2 of 2")
+    page.mouse.click(box["x"] + 9, box["y"] + 9)
+    page.keyboard.press("ArrowLeft")
+    page.clock.resume()
+    page.reload()
+    press(page, "Undo")
+    expect(page.locator(".choice")).to_have_text(first)
+    expect(page.get_by_role("button", name="Undo")).to_be_hidden()
     assert site.summary()["answers"] == 0
 
 
