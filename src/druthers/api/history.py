@@ -42,7 +42,8 @@ class TimeAnalyses:
         draws on later answers too. `scale` and `anchor` are as for `Model.ranking`.
         """
         boards, known = self._boards, self._boards.record.answers.items
-        column, base = boards.require("time", "history"), boards.situation(context)
+        boards.require("time", "history")
+        base = boards.situation(context)
         scale = one_of(SCALES, scale, "scale", "scales")
         scale = "utility" if anchor is not None and scale == "score" else scale
         wanted = np.arange(len(known)) if items is None else _find(known, items, "")
@@ -55,7 +56,7 @@ class TimeAnalyses:
             begin = max(begin, float(first[_find(known, [anchor], "For the anchor, ")[0]]))
         unit, tables = boards.unit(scale), []
         for time in times_from(boards, begin, n):
-            board = boards.of(np.where(np.arange(base.shape[1]) == column, time, base))
+            board = boards.of(at_time(boards, base, time))
             listed = np.flatnonzero(board.listed)
             own, places = among(board.whole, listed), np.flatnonzero(np.isin(listed, wanted))
             table = against_field(
@@ -106,9 +107,13 @@ class TimeAnalyses:
                 f"No two items were active both at {boards.date(start)} and at "
                 f"{boards.date(end)}. Choose dates that are closer, or use history."
             )
-        ends = np.where(np.arange(situation.shape[1]) == column, end, after.situation)
+        ends = at_time(boards, after.situation, end)
         table = changes_between(boards, items, before.situation, ends, unit, level)
         return table.sort_values("change", ascending=False, kind="stable", ignore_index=True)
+
+
+def at_time(boards: Boards, situation: Floats, time: float) -> Floats:
+    return np.where(np.arange(situation.shape[1]) == boards.time, time, situation)
 
 
 def changes_between(

@@ -38,13 +38,9 @@ def _width(text: str, wraps: bool) -> float:
 def _letter_width(letter: str) -> float:
     if east_asian_width(letter) == "W":
         return 0.0  # a line may break after each
-    return (
-        0.55
-        if letter in "fijlrtI.,:;' -"
-        else 1.6
-        if letter in "mwMW%"
-        else 1 + letter.isupper() / 5
-    )
+    if letter in "fijlrtI.,:;' -":
+        return 0.55
+    return 1.6 if letter in "mwMW%" else 1 + letter.isupper() / 5
 
 
 def _escaped(text: str) -> str:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from druthers.analysis.insight.boards import utility_columns
 from druthers.api.boards import Boards, date_text
-from druthers.api.history import changes_between, times_from
+from druthers.api.history import at_time, changes_between, times_from
 from druthers.api.rank import LEVEL
 from druthers.core.arrays import Floats
 from druthers.core.errors import InputError
@@ -44,9 +44,7 @@ class Histories:
         return float(self.times[at - 1]) if at else -np.inf
 
     def _situation(self, time: float) -> Floats:
-        situation = self._boards.situation()
-        situation[0, self._boards.time] = time
-        return situation
+        return at_time(self._boards, self._boards.situation(), time)
 
     def table(self, items: "pd.Series[str]") -> pd.DataFrame:
         """item,date,elo,elo_low,elo_high."""

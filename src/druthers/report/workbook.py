@@ -1,6 +1,7 @@
 """The sheets of the Excel workbook: a study's tables, under headings that a client can read."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -107,18 +108,17 @@ def _scores(found: Findings) -> Iterator[Sheet]:
     """A study of people leads with ratio scores, and a leaderboard with Elo."""
     study, boards = found.maxdiff, found.boards
     is_board = not found.is_maxdiff and (bool(boards.circumstances) or not found.is_of_people)
+    in_elo = partial(rank, found.record, scale="elo", boards=boards, maxdiff=study)
     if is_board or not found.has("ratios"):
-        table, first = rank(found.record, scale="elo", boards=boards, maxdiff=study), ["elo"]
+        table, first = in_elo(), ["elo", "score"]
     else:
         table, first = found.ratios, ["ratio", "important"]
         if found.has("sample"):  # as the average of the respondents' rows
             utility = pd.Series(study.overall("utility").value, found.record.answers.items)
             table = table.assign(utility=table["item"].map(utility))
-    first += ["score"] * ("ratio" not in first)
+        if not found.is_maxdiff:  # votes on pairs, whose readers expect both
+            table = table.merge(in_elo()[["item", *with_ends("elo")]], on="item")
     names = ["item", "rank", *with_ends(*first), "rank_low", "rank_high", "score", "utility"]
-    if "ratio" in first and not found.is_maxdiff:  # votes on pairs, whose readers expect both
-        elo = rank(found.record, scale="elo", boards=boards, maxdiff=study)
-        table = table.merge(elo[["item", *with_ends("elo")]], on="item")
     names += [*with_ends("elo"), "answers", "last_seen", "idle"]
     names = [name for name in dict.fromkeys(names) if name in table]
     zero = (

@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from statistics import median
 from typing import Any, NamedTuple
 
 from druthers.data import labels
@@ -218,8 +219,8 @@ class Store:
     def end(self, respondent: int, status: Status) -> None:
         seconds = "86400 * (julianday(answered_at) - julianday(asked_at))"
         own = "FROM questions WHERE respondent = ? AND answer NOT NULL"
-        times = [each for (each,) in self._run(f"SELECT {seconds} {own} ORDER BY 1", respondent)]
-        pace = (times[len(times) // 2] + times[~(len(times) // 2)]) / 2 if times else None
+        times = [each for (each,) in self._run(f"SELECT {seconds} {own}", respondent)]
+        pace = median(times) if times else None
         # A direct anchoring answer ends the interview at once, and has no time of its own.
         ended_at = f"coalesce((SELECT max(answered_at) {own} AND important IS NULL), {NOW})"
         change = f"UPDATE respondents SET status = ?, pace = ?, ended_at = {ended_at} WHERE id = ?"
